@@ -1,0 +1,1 @@
+"""The Sealroom library: what services, studies and the command line share."""

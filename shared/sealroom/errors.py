@@ -1,0 +1,25 @@
+"""The errors that Sealroom raises on purpose. Their messages are written for the user."""
+
+
+class SealroomError(Exception):
+    """Something went wrong that the message explains; no traceback is needed."""
+
+
+class InputError(SealroomError):
+    """A file, option or value that the user gave cannot be used."""
+
+
+class EvidenceError(SealroomError):
+    """Evidence does not hold: a hash, signature, proof, charge or order of events is wrong."""
+
+
+class RefusedError(SealroomError):
+    """A role declined a call, and asking again will not change that."""
+
+
+class UnavailableError(SealroomError):
+    """A peer did not answer; asking again may work."""
+
+
+class JobError(SealroomError):
+    """Study code raised, or its worker died."""

@@ -1,0 +1,1 @@
+"""The Addressed Categorical Workspace study."""

@@ -1,0 +1,78 @@
+"""The evidence under one protocol, as a study's `plan`, `select` and `decide` read it."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from sealroom.cells import Check, Domain, Fit
+from sealroom.decision import Decision
+from sealroom.documents import Manifest
+from sealroom.errors import EvidenceError
+from sealroom.log.events import Opened
+from sealroom.log.state import Revision
+from sealroom.protocol import Protocol, Standing
+from sealroom.study import Study, load_study
+
+
+class Evidence:
+    """Every figure here comes from an artifact whose hash is in the ledger. Missing evidence is an `EvidenceError`."""
+
+    def __init__(self, opened: Opened, revision: Revision, read: Callable[[str], bytes]) -> None:
+        self.opened = opened
+        self.revision = revision
+        self.read = read
+        self._documents: dict[str, Any] = {}
+
+    @property
+    def standing(self) -> Standing:
+        return self.opened.standing
+
+    @property
+    def study(self) -> Study:
+        return load_study(self.opened.study)
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        protocol = self.study.protocol.model_validate_json(self.read(self.revision.frozen.protocol))
+        if protocol.budgets != self.revision.frozen.budgets:
+            raise EvidenceError("the budgets in the ledger are not the protocol's")
+        return protocol
+
+    @property
+    def confirmation_domains(self) -> list[Domain]:
+        """Empty until the pulse is open."""
+        commitments = self.revision.pulse.commitments if self.revision.pulse else ()
+        return [Domain(phase="confirmation", seed=commitment) for commitment in commitments]
+
+    @property
+    def decision(self) -> Decision | None:
+        decided = self.revision.decision
+        return Decision.model_validate(self.document(decided.decision)) if decided else None
+
+    def report(self, cell: Fit | Check) -> Any:
+        """A fit's score or a check's report, as JSON. Of a replicated fit, the first replica's."""
+        if isinstance(cell, Check):
+            return self.document(self._find(self.revision.checks, cell.id, "report").report)
+        return self.document(self._find(self.revision.scores, cell.replica_ids[0], "score").report)
+
+    def measurements(self, fit: Fit) -> Any:
+        return self.document(self._find(self.revision.fits, fit.replica_ids[0], "fit").measurements)
+
+    def charges(self, fit: Fit) -> Mapping[str, int]:
+        return self.revision.charges_by_fit.get(fit.replica_ids[0], {})
+
+    def manifest(self, domain: Domain) -> Manifest:
+        return Manifest.model_validate(self.document(self._find(self.revision.datasets, domain.id, "dataset").manifest))
+
+    def document(self, digest: str) -> Any:
+        """A JSON artifact. The value is shared between callers, so leave it unchanged."""
+        if digest not in self._documents:
+            self._documents[digest] = json.loads(self.read(digest))
+        return self._documents[digest]
+
+    @staticmethod
+    def _find(events: Mapping[str, Any], cell_id: str, what: str) -> Any:
+        if cell_id not in events:
+            raise EvidenceError(f"the ledger has no {what} for {cell_id}")
+        return events[cell_id]

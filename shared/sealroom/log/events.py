@@ -1,0 +1,207 @@
+"""Everything that can happen in a run. Events are small: they refer to artifacts by hash."""
+
+import secrets
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, NonNegativeInt, StringConstraints
+
+from sealroom.canonical import Digest, Frozen
+from sealroom.cells import Domain, Phase
+from sealroom.protocol import Budget, Name, Standing
+
+WEIGHTS_FILE = "weights.safetensors"
+
+Role = Literal["conductor", "generator", "oracle", "trainer", "confirmer", "adjudicator", "ledger"]
+Replay = Literal["any_cpu", "same_runtime", "none"]
+Text = Annotated[str, StringConstraints(max_length=4000)]
+CellId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_./-]{1,200}$")]
+FileDigests = dict[Annotated[str, StringConstraints(min_length=1, max_length=255)], Digest]
+
+
+class Receipt(Frozen):
+    """What one worker process cost, and where it ran. Provenance only: it is not an attestation."""
+
+    host: str
+    pid: int
+    parent_pid: int
+    cpus: int
+    wall_seconds: float
+    cpu_seconds: float
+    peak_rss_bytes: int
+    runtime: dict[str, JsonValue]
+
+
+class BaseEvent(Frozen):
+    def published(self) -> Iterator[str]:
+        """The artifacts that auditors get along with this event. The ledger must hold them before it accepts it."""
+        return iter(())
+
+
+class CellEvent(BaseEvent):
+    """An event about one cell of the plan."""
+
+    id: CellId
+    phase: Phase | None
+
+
+class Opened(BaseEvent):
+    """Always the first entry."""
+
+    kind: Literal["opened"] = "opened"
+    study: Name
+    standing: Standing
+    keys: dict[Role, str]
+    version: str
+
+
+class ProtocolFrozen(BaseEvent):
+    """Starts a revision. Every later event belongs to it until the next one."""
+
+    kind: Literal["protocol"] = "protocol"
+    protocol: Digest
+    budgets: dict[Name, Budget]
+    inputs: FileDigests = Field(default_factory=dict)
+    settings: tuple[Text, ...] = ()
+
+    def published(self) -> Iterator[str]:
+        yield self.protocol
+        yield from self.inputs.values()
+
+
+class Generated(CellEvent):
+    kind: Literal["dataset"] = "dataset"
+    domain: Domain
+    manifest: Digest
+    payload_sha256: Digest
+    receipt: Receipt
+
+    def published(self) -> Iterator[str]:
+        yield self.manifest
+
+
+class CheckRun(CellEvent):
+    kind: Literal["check"] = "check"
+    report: Digest
+    files: FileDigests
+    receipt: Receipt
+
+    def published(self) -> Iterator[str]:
+        yield self.report
+        yield from self.files.values()
+
+
+class Released(CellEvent):
+    """A custodian has let one fit have its data. The order lists all that the fit will see."""
+
+    kind: Literal["release"] = "release"
+    domain: Domain
+    arm: Name
+    oracle: bool
+    order: Digest
+
+    def published(self) -> Iterator[str]:
+        yield self.order
+
+
+class Answered(CellEvent):
+    """One round between a fit and the oracle. The oracle keeps the query and the reply."""
+
+    kind: Literal["answer"] = "answer"
+    round: NonNegativeInt
+    query: Digest
+    reply: Digest
+
+
+class FitFinished(CellEvent):
+    """The trainer keeps the files."""
+
+    kind: Literal["fit"] = "fit"
+    order: Digest
+    files: FileDigests
+    measurements: Digest
+    replay: Replay
+    receipt: Receipt
+    live_replicas: tuple[int, ...] = ()
+    """Process IDs of finished replicas that were alive from before this fit started until after it ended."""
+
+    @property
+    def weights(self) -> str:
+        return self.files[WEIGHTS_FILE]
+
+    def published(self) -> Iterator[str]:
+        yield self.measurements
+
+
+class Scored(CellEvent):
+    kind: Literal["score"] = "score"
+    weights: Digest
+    report: Digest
+    receipt: Receipt
+
+    def published(self) -> Iterator[str]:
+        yield self.report
+
+
+class DevelopmentFrozen(BaseEvent):
+    kind: Literal["freeze"] = "freeze"
+    selection: Digest
+
+    def published(self) -> Iterator[str]:
+        yield self.selection
+
+
+class Authorized(BaseEvent):
+    kind: Literal["authorization"] = "authorization"
+    authorization: Digest
+    pulse_uri: Text
+
+    def published(self) -> Iterator[str]:
+        yield self.authorization
+
+
+class PulseOpened(BaseEvent):
+    kind: Literal["pulse"] = "pulse"
+    evidence: Digest
+    commitments: tuple[Digest, ...]
+
+    def published(self) -> Iterator[str]:
+        yield self.evidence
+
+
+class Decided(BaseEvent):
+    kind: Literal["decision"] = "decision"
+    decision: Digest
+    verdict: Text
+
+    def published(self) -> Iterator[str]:
+        yield self.decision
+
+
+class Call(BaseEvent):
+    """A call that moved the study no further: artifacts changed hands, or it was repeated, refused or failed."""
+
+    kind: Literal["transfer", "repeat", "refusal", "failure"]
+    route: Text
+    detail: Text = ""
+    artifacts: tuple[Digest, ...] = ()
+    nonce: Text = Field(default_factory=lambda: secrets.token_hex(8))
+    """Keeps two like calls apart, since the ledger holds one entry for each distinct statement."""
+
+
+Event = Annotated[
+    Opened
+    | ProtocolFrozen
+    | Generated
+    | CheckRun
+    | Released
+    | Answered
+    | FitFinished
+    | Scored
+    | DevelopmentFrozen
+    | Authorized
+    | PulseOpened
+    | Decided
+    | Call,
+    Field(discriminator="kind"),
+]

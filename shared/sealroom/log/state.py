@@ -1,0 +1,177 @@
+"""The rules of order and budget. The ledger applies them to each append, and every reader applies them again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sealroom.cells import Phase
+from sealroom.errors import EvidenceError
+from sealroom.log import events
+from sealroom.log.entries import Statement
+from sealroom.log.events import Role
+
+AUTHORS: dict[str, set[Role]] = {
+    "opened": {"conductor"},
+    "protocol": {"conductor"},
+    "dataset": {"generator", "confirmer"},
+    "check": {"generator", "confirmer"},
+    "release": {"generator", "confirmer"},
+    "answer": {"oracle"},
+    "fit": {"trainer"},
+    "score": {"generator", "confirmer"},
+    "freeze": {"adjudicator"},
+    "authorization": {"confirmer"},
+    "pulse": {"confirmer"},
+    "decision": {"adjudicator"},
+}
+
+
+def custodian_of(phase: Phase | None) -> Role:
+    return "confirmer" if phase == "confirmation" else "generator"
+
+
+def _require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise EvidenceError(otherwise)
+
+
+@dataclass
+class Revision:
+    """What has happened under one protocol."""
+
+    number: int
+    frozen: events.ProtocolFrozen
+    datasets: dict[str, events.Generated] = field(default_factory=dict)
+    checks: dict[str, events.CheckRun] = field(default_factory=dict)
+    releases: dict[str, events.Released] = field(default_factory=dict)
+    fits: dict[str, events.FitFinished] = field(default_factory=dict)
+    scores: dict[str, events.Scored] = field(default_factory=dict)
+    freeze: events.DevelopmentFrozen | None = None
+    authorization: events.Authorized | None = None
+    pulse: events.PulseOpened | None = None
+    decision: events.Decided | None = None
+    charges: Counter[str] = field(default_factory=Counter)
+    charges_by_fit: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    # Two raw hashes a round, packed: a fit may ask a million questions.
+    _rounds: dict[str, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
+
+    def transcript(self, fit: str) -> list[tuple[str, str]]:
+        """The hashes of each query that the fit asked and of its reply."""
+        packed = self._rounds.get(fit, b"")
+        return [(packed[at : at + 32].hex(), packed[at + 32 : at + 64].hex()) for at in range(0, len(packed), 64)]
+
+    def apply(self, statement: Statement) -> None:
+        event = statement.event
+        _require(self.decision is None, "the decision is final")
+        self._check_budgets(statement)
+        if isinstance(event, events.CellEvent):
+            self._check_phase(event, statement.role)
+        match event:
+            case events.Generated():
+                _require((event.id, event.phase) == (event.domain.id, event.domain.phase), "the dataset is misnamed")
+                _require(event.id not in self.datasets, f"{event.id} was already generated")
+                drawn = event.phase != "confirmation" or (self.pulse and event.domain.seed in self.pulse.commitments)
+                _require(drawn, f"{event.id} was not drawn from the pulse")
+                self.datasets[event.id] = event
+            case events.CheckRun():
+                _require(event.id not in self.checks, f"{event.id} was already checked")
+                self.checks[event.id] = event
+            case events.Released():
+                _require(event.domain.id in self.datasets, f"{event.id} comes before its dataset")
+                _require(event.phase == event.domain.phase, f"{event.id} is not in its dataset's phase")
+                _require(event.id not in self.releases, f"{event.id} already has its data")
+                self.releases[event.id] = event
+            case events.Answered():
+                _require(self._unfinished(event).oracle, f"{event.id} may not ask the oracle")
+                asked = len(self._rounds[event.id]) // 64
+                _require(event.round == asked, f"{event.id} is at round {asked}, not {event.round}")
+                self._rounds[event.id] += bytes.fromhex(event.query + event.reply)
+            case events.FitFinished():
+                _require(event.order == self._unfinished(event).order, f"{event.id} followed another order")
+                _require(events.WEIGHTS_FILE in event.files, f"{event.id} has no weights")
+                self.fits[event.id] = event
+            case events.Scored():
+                fit = self.fits.get(event.id)
+                logged = fit and (fit.weights, fit.phase) == (event.weights, event.phase)
+                _require(logged, f"the score of {event.id} comes before its checkpoint")
+                _require(event.id not in self.scores, f"{event.id} was already scored")
+                self.scores[event.id] = event
+            case events.DevelopmentFrozen():
+                _require(self.freeze is None, "development is already frozen")
+                _require(self.releases.keys() == self.fits.keys(), "a fit is still open at the freeze")
+                self.freeze = event
+            case events.Authorized():
+                _require(self.freeze, "the authorization comes before the freeze")
+                _require(self.authorization is None, "a pulse is already authorized")
+                self.authorization = event
+            case events.PulseOpened():
+                _require(self.authorization, "the pulse comes before its authorization")
+                _require(self.pulse is None, "the pulse is already open")
+                self.pulse = event
+            case events.Decided():
+                self.decision = event
+        if statement.charges and isinstance(event, events.CellEvent):
+            self.charges.update(statement.charges)
+            self.charges_by_fit[event.id].update(statement.charges)
+
+    def _unfinished(self, event: events.CellEvent) -> events.Released:
+        release = self.releases.get(event.id)
+        if release is None or release.phase != event.phase:
+            raise EvidenceError(f"{event.id} was never given data")
+        _require(event.id not in self.fits, f"{event.id} is already finished")
+        return release
+
+    def _check_phase(self, event: events.CellEvent, author: Role) -> None:
+        if author in ("generator", "confirmer"):
+            _require(author == custodian_of(event.phase), f"the {author} does not hold {event.id}")
+        if event.phase == "confirmation":
+            _require(self.pulse, f"{event.id} comes before the pulse")
+        else:
+            _require(self.freeze is None, f"{event.id} comes after the freeze")
+
+    def _check_budgets(self, statement: Statement) -> None:
+        event = statement.event
+        if not isinstance(event, events.Released | events.Answered):
+            return
+        spent: Mapping[str, int] = self.charges_by_fit.get(event.id, {})
+        for unit, amount in statement.charges.items():
+            budget = self.frozen.budgets.get(unit)
+            if budget is None:
+                raise EvidenceError(f"the protocol has no budget for {unit}")
+            for scope, limit, before in (
+                ("per_call", budget.per_call, 0),
+                ("per_fit", budget.per_fit, spent.get(unit, 0)),
+                ("total", budget.total, self.charges[unit]),
+            ):
+                if limit is not None and before + amount > limit:
+                    raise EvidenceError(
+                        f"{event.id} would bring {unit} to {before + amount:,}, past budgets.{unit}.{scope} = {limit:,}"
+                    )
+
+
+@dataclass
+class LedgerState:
+    """What a ledger's statements add up to."""
+
+    opened: events.Opened | None = None
+    revisions: list[Revision] = field(default_factory=list)
+
+    def apply(self, statement: Statement) -> None:
+        """Take in one statement, or raise `EvidenceError` and change nothing."""
+        event = statement.event
+        chargeable = isinstance(event, events.Released | events.Answered)
+        _require(chargeable or not statement.charges, f"a {event.kind} entry cannot carry charges")
+        _require(self.opened or event.kind == "opened", "the ledger is not open yet")
+        if isinstance(event, events.Call):
+            return
+        _require(statement.role in AUTHORS[event.kind], f"the {statement.role} cannot write a {event.kind} entry")
+        if isinstance(event, events.Opened):
+            _require(self.opened is None, "the ledger is already open")
+            self.opened = event
+        elif isinstance(event, events.ProtocolFrozen):
+            _require(statement.revision == 0 and not self.revisions, "the protocol is already frozen")
+            self.revisions.append(Revision(statement.revision, event))
+        else:
+            _require(self.revisions, f"a {event.kind} entry comes before the protocol")
+            _require(statement.revision == self.revisions[-1].number, "the entry is not under the current protocol")
+            self.revisions[-1].apply(statement)

@@ -1,0 +1,118 @@
+"""The part of a protocol that every study shares, and how protocol files are read."""
+
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import rfc8785
+from pydantic import Field, NonNegativeInt, StringConstraints, ValidationError
+
+from sealroom.canonical import Frozen, canonical
+from sealroom.errors import InputError
+
+MAX_PROTOCOL_BYTES = 1 << 20
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$")]
+Standing = Literal["rehearsal", "exploratory", "canonical"]
+
+
+class Budget(Frozen):
+    """Caps on one unit. The ledger refuses a charge that would pass any of them, or whose unit has no budget."""
+
+    per_call: NonNegativeInt | None = None
+    per_fit: NonNegativeInt | None = None
+    total: NonNegativeInt | None = None
+
+
+class ConfirmationRules(Frozen):
+    """How the sealed domains are drawn from a beacon pulse that does not exist yet."""
+
+    domains: int = Field(ge=1, le=100)
+    timestamp_rule: Literal["exact", "not_before"] = "not_before"
+    delay_hours: int = Field(default=48, ge=48)
+
+
+class Amendment(Frozen):
+    """A declared change to an earlier protocol."""
+
+    parent: str
+    reason: str
+    after_results: bool
+
+
+class Protocol(Frozen):
+    """Subclass this to add a study's own seeds, sizes and thresholds."""
+
+    study: Name
+    title: str
+    budgets: dict[Name, Budget] = Field(default_factory=dict)
+    confirmation: ConfirmationRules | None = None
+    amendments: tuple[Amendment, ...] = ()
+
+
+View = TypeVar("View", bound=Frozen)
+
+
+def view_of(protocol: Protocol, view: type[View]) -> View:
+    """The fields of `protocol` that `view` declares, and no others."""
+    return view.model_validate(protocol.model_dump(include=set(view.model_fields)))
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_PROTOCOL_BYTES:
+            raise InputError(f"{path} is larger than {MAX_PROTOCOL_BYTES:,} bytes, the limit for a protocol")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8, which TOML requires; save it again as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply") from error
+
+
+def apply_settings(document: dict[str, Any], settings: Sequence[str]) -> None:
+    """Apply `KEY=VALUE` settings in place. A dotted key enters tables; a value is TOML, or else plain text."""
+    for setting in settings:
+        key, separator, text = (part.strip() for part in setting.partition("="))
+        if not (key and separator):
+            raise InputError(f"--set takes KEY=VALUE, not {setting!r}")
+        *tables, leaf = key.split(".")
+        table = document
+        for name in tables:
+            table = table.setdefault(name, {})
+            if not isinstance(table, dict):
+                raise InputError(f"--set {key}: {name} is a value, not a table")
+        try:
+            table[leaf] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            table[leaf] = text
+
+
+def validate(model: type[View], document: Mapping[str, Any], source: str) -> View:
+    """Check a document strictly, so that `true` or "3" never passes for a number. Errors name the key."""
+    try:
+        protocol = model.model_validate_json(json.dumps(document, default=str), strict=True)
+    except ValidationError as error:
+        raise InputError("\n  ".join([f"{source} is not a valid protocol:", *problems(error)])) from error
+    for key, value in protocol.model_dump(mode="json").items():
+        try:
+            canonical(value)
+        except rfc8785.CanonicalizationError as error:
+            raise InputError(f"{source} is not a valid protocol:\n  {key}: {error}") from error
+    return protocol
+
+
+def problems(error: ValidationError) -> list[str]:
+    """One line for each fault, led by its dotted key."""
+    plain = {"missing": "this key is required", "extra_forbidden": "there is no such key"}
+    lines = []
+    for fault in error.errors():
+        key = ".".join(map(str, fault["loc"]))
+        message = plain.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
+        lines.append(f"{key}: {message}" if key else message)
+    return lines

@@ -1,0 +1,73 @@
+"""A study: a typed protocol and one function for each role, found by entry point."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from sealroom.canonical import Frozen
+from sealroom.errors import InputError
+from sealroom.protocol import Protocol
+
+ENTRY_POINT_GROUP = "sealroom.studies"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """Functions are named as "module:function", so that each role imports only its own.
+
+    `sealroom.jobs` gives the contract of those that run in workers. The module that holds this value, and those of
+    `plan`, `select` and `decide`, are imported by services and by `verify`: they must not import torch.
+    """
+
+    summary: str
+    protocol: type[Protocol]
+    protocols: Mapping[str, Path]
+    """The protocol files that ship with the study, by the name that `sealroom run` takes."""
+
+    plan: str
+    """`(protocol, evidence) -> Iterator[Stage]`"""
+    decide: str
+    """`(protocol, evidence) -> Conclusion`"""
+    select: str | None = None
+    """`(protocol, evidence) -> JSON`: the selection record that a freeze binds."""
+
+    generate: str
+    label: str | None = None
+    score: str
+    checks: Mapping[str, str] = field(default_factory=dict)
+
+    fit: str
+    trainer_view: type[Frozen]
+    """The top-level protocol fields that `fit` may see."""
+
+    answer: str | None = None
+    oracle_view: type[Frozen] = Frozen
+    query: type[Frozen] = Frozen
+    """All that the oracle accepts."""
+
+
+def function(name: str) -> Callable[..., Any]:
+    found: Callable[..., Any] = resolve_name(name)
+    return found
+
+
+def study_names() -> list[str]:
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+
+
+@cache
+def load_study(name: str) -> Study:
+    points = entry_points(group=ENTRY_POINT_GROUP, name=name)
+    if not points:
+        raise InputError(f"no study named {name!r} is installed; there are: {', '.join(study_names())}")
+    try:
+        study = points[name].load()
+    except Exception as error:
+        raise InputError(f"the study {name!r} failed to load from {points[name].value}: {error!r}") from error
+    if not isinstance(study, Study):
+        raise InputError(f"the entry point {points[name].value} is not a Study")
+    return study

@@ -1,0 +1,77 @@
+"""What the trainer and the evaluator may ask of any arm.
+
+NumPy arrays go in and come out. Integer inputs may have any integer dtype; features are float32.
+A state has one row per history, and a row's bits never depend on which other rows share its batch,
+so states may be sliced, permuted, repeated and compared like any array.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+Array = NDArray[Any]
+
+
+class Bank(NamedTuple):
+    """The events that histories refer to by ID."""
+
+    features: Array  # (events, event_features)
+    addresses: Array  # (events,): the one register that each event may change
+
+
+class Histories(NamedTuple):
+    sources: Array  # (histories, source_features)
+    events: Array  # (histories, steps): event IDs; entries past a history's length are ignored
+    lengths: Array  # (histories,)
+    trajectories: Array | None = None  # (histories, steps + 1, dimension): true states, for the direct-state arm only
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What an arm declares about its state, per history, for the resource record."""
+
+    addressed: bool  # An event may change only column `address` of the state; the evaluator checks it.
+    semantic_bits: float
+    persistent_bytes: int  # Kept between events at evaluation, retained source included.
+    training_bytes: int  # The same state as training holds it.
+    transient_bytes: int  # Logits or tokens alive during one event, before hidden layers and attention.
+    dtype: str  # Of the state at evaluation.
+
+
+class Arm(nn.Module, ABC):
+    """Writes a state from a source, advances it through events and answers queries about it.
+
+    A categorical arm's state is (histories, dimension) uint8 symbols. Any other arm's is float32.
+    """
+
+    facts: Facts
+
+    @abstractmethod
+    def write(self, sources: Array) -> Array:
+        """The state of each history before any event."""
+
+    @abstractmethod
+    def advance(self, state: Array, bank: Bank, events: Array, lengths: Array | None = None) -> Array:
+        """A new state, after the first `lengths[i]` of `events[i]` (all of them by default).
+
+        Advancing in several calls gives the same bits as advancing in one.
+        """
+
+    @abstractmethod
+    def read(self, state: Array, sources: Array, queries: Array) -> Array:
+        """Logits (histories, k, field) for query IDs (histories, k). A source-deleted arm must ignore `sources`."""
+
+    @abstractmethod
+    def answer_all(self, state: Array, sources: Array) -> Array:
+        """The answer to every query: (histories, queries) uint8, the argmax of `read`."""
+
+    @abstractmethod
+    def reader_input(self, state: Array, sources: Array) -> Array:
+        """What a reader sees of each state, as float32 rows: the input of a new `Reader`."""
+
+    @abstractmethod
+    def loss(self, bank: Bank, histories: Histories, queries: Array, answers: Array) -> Tensor:
+        """Mean cross-entropy of one query per history, plus the direct-state arm's auxiliary loss."""

@@ -1,18 +1,21 @@
 """One byte form and one hash for every value that Sealroom signs or addresses."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import rfc8785
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Blobs = Mapping[str, bytes]
+"""Artifacts by their SHA-256."""
 
 
 class Frozen(BaseModel):
     """An immutable record that refuses undeclared fields and non-finite numbers."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def canonical(value: Any) -> bytes:
@@ -22,3 +25,7 @@ def canonical(value: Any) -> bytes:
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def by_digest(*artifacts: bytes) -> dict[str, bytes]:
+    return {sha256(data): data for data in artifacts}

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from sealroom.canonical import Frozen
 from sealroom.protocol import Name
@@ -36,6 +36,12 @@ class Fit(Frozen):
     replicas: int = Field(default=1, ge=1, le=16)
     """Independent copies. The last starts after the others have finished, while their processes are still alive."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _no_oracle_in_confirmation(self) -> Self:
+        if self.oracle and self.domain.phase == "confirmation":
+            raise ValueError("the oracle never holds a confirmation domain")
+        return self
 
     @property
     def id(self) -> str:

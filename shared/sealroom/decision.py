@@ -38,3 +38,17 @@ class Decision(Conclusion):
     amendments: tuple[Amendment, ...]
     ledger_size: int
     ledger_root: Digest
+
+
+def shown(criterion: Criterion) -> tuple[str, str]:
+    """A criterion's value and threshold as text, with as many digits as it takes to tell them apart."""
+    value, threshold = criterion.value, criterion.threshold
+
+    def text(figure: bool | float | str | None, digits: int) -> str:
+        if isinstance(figure, bool):
+            return "yes" if figure else "no"
+        return "none" if figure is None else f"{figure:.{digits}g}" if isinstance(figure, float) else str(figure)
+
+    digits = next((n for n in range(4, 18) if text(value, n) != text(threshold, n)), 4)
+    sign = "" if criterion.comparison == "==" or threshold is None else f"{criterion.comparison} "
+    return text(value, digits), sign + text(threshold, digits)

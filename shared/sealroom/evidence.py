@@ -3,14 +3,14 @@
 import json
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from sealroom.cells import Check, Domain, Fit
 from sealroom.decision import Decision
 from sealroom.documents import Manifest
 from sealroom.errors import EvidenceError
 from sealroom.log.events import Opened
-from sealroom.log.state import Revision
+from sealroom.log.state import LedgerState, Revision
 from sealroom.protocol import Protocol, Standing
 from sealroom.study import Study, load_study
 
@@ -23,6 +23,13 @@ class Evidence:
         self.revision = revision
         self.read = read
         self._documents: dict[str, Any] = {}
+
+    @classmethod
+    def latest(cls, state: LedgerState, read: Callable[[str], bytes]) -> Self:
+        """The evidence under the ledger's current protocol."""
+        if state.opened is None or not state.revisions:
+            raise EvidenceError("the ledger holds no protocol yet")
+        return cls(state.opened, state.revisions[-1], read)
 
     @property
     def standing(self) -> Standing:

@@ -98,7 +98,7 @@ def validate(model: type[View], document: Mapping[str, Any], source: str) -> Vie
     try:
         protocol = model.model_validate_json(json.dumps(document, default=str), strict=True)
     except ValidationError as error:
-        raise InputError("\n  ".join([f"{source} is not a valid protocol:", *problems(error)])) from error
+        raise InputError("\n  ".join([f"{source} is not a valid protocol:", *problems(error.errors())])) from error
     for key, value in protocol.model_dump(mode="json").items():
         try:
             canonical(value)
@@ -107,11 +107,11 @@ def validate(model: type[View], document: Mapping[str, Any], source: str) -> Vie
     return protocol
 
 
-def problems(error: ValidationError) -> list[str]:
-    """One line for each fault, led by its dotted key."""
+def problems(faults: Sequence[Mapping[str, Any]]) -> list[str]:
+    """One line for each of pydantic's faults, led by its dotted key."""
     plain = {"missing": "this key is required", "extra_forbidden": "there is no such key"}
     lines = []
-    for fault in error.errors():
+    for fault in faults:
         key = ".".join(map(str, fault["loc"]))
         message = plain.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
         lines.append(f"{key}: {message}" if key else message)

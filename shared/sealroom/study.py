@@ -27,6 +27,8 @@ class Study:
     protocol: type[Protocol]
     protocols: Mapping[str, Path]
     """The protocol files that ship with the study, by the name that `sealroom run` takes."""
+    portable: bool = False
+    """Whether the study uses `sealroom.portable`, whose kernels are then compiled before the run starts."""
 
     plan: str
     """`(protocol, evidence) -> Iterator[Stage]`"""
@@ -48,6 +50,17 @@ class Study:
     oracle_view: type[Frozen] = Frozen
     query: type[Frozen] = Frozen
     """All that the oracle accepts."""
+
+    def functions_of(self, role: str) -> list[str]:
+        """The functions that this role's workers run."""
+        custodian = [self.generate, self.label, self.score, *self.checks.values()]
+        parts: dict[str, list[str | None]] = {
+            "generator": custodian,
+            "confirmer": custodian,
+            "trainer": [self.fit],
+            "oracle": [self.answer],
+        }
+        return [name for name in parts.get(role, []) if name]
 
 
 def function(name: str) -> Callable[..., Any]:

@@ -1,1 +1,1 @@
-"""The adjudicator service."""
+"""The adjudicator freezes development and writes the one decision, from the ledger's evidence alone."""

@@ -1,1 +1,1 @@
-"""The generator service."""
+"""The generator is the custodian of pilot and development domains, truth included."""

@@ -1,1 +1,1 @@
-"""The ledger service."""
+"""The ledger appends signed entries, enforces order and budgets, and never updates or deletes."""

@@ -1,1 +1,1 @@
-"""The trainer service."""
+"""The trainer runs fits. It sees only what custodians deliver, and can write to the ledger but not read it."""

@@ -37,6 +37,11 @@ class BaseEvent(Frozen):
         """The artifacts that auditors get along with this event. The ledger must hold them before it accepts it."""
         return iter(())
 
+    def artifacts_by_keeper(self) -> Iterator[tuple[Role, str]]:
+        """Every artifact that belongs in the run's record, with the role that holds it."""
+        for digest in self.published():
+            yield "ledger", digest
+
 
 class CellEvent(BaseEvent):
     """An event about one cell of the plan."""
@@ -51,7 +56,8 @@ class Opened(BaseEvent):
     kind: Literal["opened"] = "opened"
     study: Name
     standing: Standing
-    keys: dict[Role, str]
+    keys: dict[Role, Digest]
+    """Raw Ed25519 public keys, in hex."""
     version: str
 
 
@@ -112,6 +118,10 @@ class Answered(CellEvent):
     query: Digest
     reply: Digest
 
+    def artifacts_by_keeper(self) -> Iterator[tuple[Role, str]]:
+        yield "oracle", self.query
+        yield "oracle", self.reply
+
 
 class FitFinished(CellEvent):
     """The trainer keeps the files."""
@@ -131,6 +141,11 @@ class FitFinished(CellEvent):
 
     def published(self) -> Iterator[str]:
         yield self.measurements
+
+    def artifacts_by_keeper(self) -> Iterator[tuple[Role, str]]:
+        yield from super().artifacts_by_keeper()
+        for digest in self.files.values():
+            yield "trainer", digest
 
 
 class Scored(CellEvent):

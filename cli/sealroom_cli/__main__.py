@@ -1,0 +1,3 @@
+from sealroom_cli.main import main
+
+main()

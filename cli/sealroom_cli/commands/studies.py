@@ -1,0 +1,17 @@
+def studies() -> None:
+    """List the installed studies and their protocols."""
+    from rich.table import Table
+    from rich.text import Text
+
+    from sealroom.protocol import read_document
+    from sealroom.study import load_study, study_names
+    from sealroom_cli.terminal import console
+
+    for name in study_names():
+        study = load_study(name)
+        console.print(Text.assemble((name, "bold"), f": {study.summary}"))
+        table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
+        for protocol, path in study.protocols.items():
+            table.add_row(protocol, str(read_document(path).get("title", "")))
+        console.print(table)
+    console.print("\nRun one with: sealroom run PROTOCOL")

@@ -1,0 +1,103 @@
+"""The conductor asks each role for the next step on the agenda. It passes IDs and hashes, and decides nothing."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from importlib.metadata import version
+from typing import TypeVar
+
+from sealroom.agenda import Agenda, StageProgress, Step, agenda_of
+from sealroom.canonical import canonical
+from sealroom.cells import Fit
+from sealroom.errors import SealroomError
+from sealroom.log.events import Opened, Role
+from sealroom.record import RecordFolder
+from sealroom.roles.identity import Identity
+from sealroom.roles.ledger_link import LedgerWriter
+from sealroom.roles.messages import CellRequest, FitRequest, Orders
+from sealroom.roles.peer import Peer
+from sealroom_cli.intent import Intent
+from sealroom_cli.mirror import Mirror
+
+T = TypeVar("T")
+
+
+def in_background(work: Callable[..., T], *arguments: object) -> Future[T]:
+    """Unlike an executor's, this thread does not keep the command alive once the run has been stopped."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+class Conductor:
+    def __init__(self, identity: Identity, addresses: Mapping[Role, str], record: RecordFolder) -> None:
+        self.identity = identity
+        self.peers = {role: Peer(identity, role, address) for role, address in addresses.items()}
+        self.mirror = Mirror(record, self.peers)
+
+    def conduct(self, intent: Intent, workers: int, show: Callable[[list[StageProgress]], None]) -> None:
+        """Take the run from wherever the ledger stands to its decision."""
+        self._open(intent)
+        intent.check_continues(self.mirror.catch_up())
+        try:
+            self._follow_agenda(workers, show)
+        except SealroomError:
+            with contextlib.suppress(SealroomError):
+                self.mirror.save_all()  # The refusal or failure belongs in the record too.
+            raise
+        self.mirror.save_all()
+
+    def _open(self, intent: Intent) -> None:
+        ledger = LedgerWriter(self.peers["ledger"])
+        state = self.mirror.follower.log.state
+        if not state.opened:
+            self.mirror.follow()
+        if not state.opened:
+            keys = self.identity.public_keys
+            opened = Opened(
+                study=intent.protocol.study, standing=intent.standing, keys=keys, version=version("sealroom")
+            )
+            ledger.record(opened, "conductor")
+        if not state.revisions:
+            ledger.record(intent.event, "conductor", artifacts=[canonical(intent.protocol), *intent.inputs.values()])
+
+    def _follow_agenda(self, workers: int, show: Callable[[list[StageProgress]], None]) -> None:
+        running: dict[Future[None], tuple[Step, int]] = {}
+        while True:
+            agenda = agenda_of(self.mirror.catch_up())
+            show(agenda.stages)
+            if not agenda.ready and not running:
+                return
+            started = {step for step, _ in running.values()}
+            free = workers - sum(lanes for _, lanes in running.values())
+            for step in (step for step in agenda.ready if step not in started):
+                lanes = min(workers, _lanes(agenda, step))
+                if lanes > free:
+                    break
+                running[in_background(self._take, step, lanes)] = step, lanes
+                free -= lanes
+            self.mirror.save()
+            for finished in wait(running, return_when=FIRST_COMPLETED).done:
+                del running[finished]
+                finished.result()
+
+    def _take(self, step: Step, lanes: int) -> None:
+        role, cell = self.peers[step.role], CellRequest(id=step.id)
+        if step.action == "fit":
+            orders = Orders.model_validate_json(role.post("/release", cell)).orders
+            self.peers["trainer"].post("/fit", FitRequest(orders=orders, workers=lanes))
+        else:
+            role.post(f"/{step.action}", cell)
+
+
+def _lanes(agenda: Agenda, step: Step) -> int:
+    """How many cores a step can keep busy: all of a fit's replicas but the last run side by side."""
+    return max(1, agenda.cell(step, Fit).replicas - 1) if step.action == "fit" else 1

@@ -1,0 +1,106 @@
+"""What the user asked `run` to do: a protocol, its standing, and any input files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from sealroom.canonical import canonical, sha256
+from sealroom.errors import InputError
+from sealroom.evidence import Evidence
+from sealroom.log.events import ProtocolFrozen
+from sealroom.protocol import Protocol, Standing, apply_settings, read_document, validate
+from sealroom.roles.policy import MAX_ARTIFACT_BYTES
+from sealroom.study import load_study, study_names
+
+MAX_INPUTS = 150
+
+
+@dataclass(frozen=True)
+class Intent:
+    name: str
+    protocol: Protocol
+    settings: tuple[str, ...]
+    inputs: dict[str, bytes]
+
+    @classmethod
+    def read(cls, source: str, settings: Sequence[str], inputs: Sequence[Path]) -> Self:
+        path = _protocol_file(source)
+        document = read_document(path)
+        apply_settings(document, settings)
+        if not isinstance(study := document.get("study"), str):
+            raise InputError(f"{source} is not a valid protocol:\n  study: this key must name an installed study")
+        protocol = validate(load_study(study).protocol, document, f"{source} with --set" if settings else source)
+        return cls(Path(source).stem, protocol, tuple(settings), _read_inputs(inputs))
+
+    @property
+    def standing(self) -> Standing:
+        return "exploratory" if self.settings else "rehearsal"
+
+    @property
+    def event(self) -> ProtocolFrozen:
+        return ProtocolFrozen(
+            protocol=sha256(canonical(self.protocol)),
+            budgets=self.protocol.budgets,
+            inputs={name: sha256(data) for name, data in self.inputs.items()},
+            settings=self.settings,
+        )
+
+    @property
+    def default_folder(self) -> Path:
+        """Each variation on a protocol gets a folder of its own."""
+        varied = f"-{sha256(canonical(self.event))[:8]}" if self.settings or self.inputs else ""
+        return Path("runs", self.name + varied)
+
+    def check_continues(self, evidence: Evidence) -> None:
+        """Refuse to resume a run that was started on other terms."""
+        frozen, wanted = evidence.revision.frozen, self.event
+        if frozen.protocol != wanted.protocol:
+            keys = list(differing_keys(evidence.document(frozen.protocol), self.protocol.model_dump(mode="json")))
+            problem = f"another protocol, which differs in {', '.join(keys[:8])}{', ...' if keys[8:] else ''}"
+        elif frozen.inputs != wanted.inputs:
+            problem = f"other inputs, which differ in {', '.join(differing_keys(frozen.inputs, wanted.inputs))}"
+        elif evidence.standing != self.standing:
+            problem = f"{evidence.standing} standing, and this one would be {self.standing}"
+        else:
+            return
+        raise InputError(f"this folder holds a run with {problem}. Choose a new folder with --dir.")
+
+
+def differing_keys(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in sorted(old.keys() | new.keys()):
+        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
+            yield from differing_keys(old[key], new[key], f"{prefix}{key}.")
+        elif old.get(key) != new.get(key):
+            yield prefix + key
+
+
+def _protocol_file(source: str) -> Path:
+    if Path(source).suffix.lower() == ".toml":
+        return Path(source)
+    shipped: list[str] = []
+    # The likeliest study first, so that an unrelated one need not even be imported.
+    for study in sorted(study_names(), key=lambda name: not source.startswith(name)):
+        protocols = load_study(study).protocols
+        if source in protocols:
+            return protocols[source]
+        shipped += protocols
+    if Path(source).is_file():
+        return Path(source)
+    raise InputError(f"there is no protocol named {source!r}. Give a .toml file, or one of: {', '.join(shipped)}")
+
+
+def _read_inputs(paths: Sequence[Path]) -> dict[str, bytes]:
+    if len(paths) > MAX_INPUTS:
+        raise InputError(f"a run takes at most {MAX_INPUTS} input files")
+    inputs: dict[str, bytes] = {}
+    for path in paths:
+        if path.name in inputs:
+            raise InputError(f"two input files are named {path.name}, and a study knows them by name")
+        try:
+            if path.stat().st_size > MAX_ARTIFACT_BYTES:
+                raise InputError(f"{path} is larger than {MAX_ARTIFACT_BYTES:,} bytes, the limit for an input")
+            inputs[path.name] = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+    return inputs

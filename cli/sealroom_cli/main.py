@@ -1,0 +1,42 @@
+"""The `sealroom` command: its subcommands, and how errors become exit codes."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from sealroom.errors import InputError, SealroomError
+from sealroom_cli.commands import run, status, studies
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(run.run)
+app.command()(status.status)
+app.command()(studies.studies)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("sealroom"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show a traceback with each error.")] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Run preregistered ML experiments so that anyone can check the result."""
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing outside a worker does linear algebra.
+    try:
+        app()
+    except (SealroomError, OSError) as error:
+        if "--verbose" in sys.argv:
+            raise
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

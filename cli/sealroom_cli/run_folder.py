@@ -1,0 +1,66 @@
+"""The folder that holds a local run.
+
+format          the version of this layout
+roles/ROLE/     a role's key and store, which only that role opens
+keys/ROLE       its public key
+logs/ROLE.log   its output
+evidence/       the conductor's checked copy of the ledger and the artifacts
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sealroom.atomic import write_atomically
+from sealroom.errors import InputError
+from sealroom.evidence import Evidence
+from sealroom.log.reader import LogReader
+from sealroom.record import RecordFolder
+
+_FORMAT = b"sealroom run folder 1\n"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.public_keys = path.absolute() / "keys"
+        self.record = RecordFolder(path / "evidence")
+
+    def home(self, role: str) -> Path:
+        return self.path.absolute() / "roles" / role
+
+    def log(self, role: str) -> Path:
+        return self.path / "logs" / f"{role}.log"
+
+    def evidence(self) -> Evidence:
+        """What the run has shown so far. This needs no service, and works while one is running."""
+        self._check_format()
+        if not self.record.exists():
+            raise InputError(f"the run in {self.path} has not recorded anything yet")
+        return Evidence.latest(self.record.load(LogReader()).state, self.record.read)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Make the folder if it is new, and keep any other conductor out of it."""
+        from filelock import FileLock, Timeout
+
+        if not self.path.exists() or (self.path.is_dir() and not any(self.path.glob("[!.]*"))):
+            try:
+                write_atomically(self.path / "format", _FORMAT)
+            except OSError as error:
+                raise InputError(f"cannot create the run folder {self.path}: {error.strerror}") from error
+        self._check_format()
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"another `sealroom run` is already using {self.path}") from None
+        with lock:
+            yield
+
+    def _check_format(self) -> None:
+        marker = self.path / "format"
+        if not marker.is_file():
+            problem = "holds other files and is not a run folder" if self.path.exists() else "does not exist"
+            raise InputError(f"{self.path} {problem}")
+        if marker.read_bytes() != _FORMAT:
+            raise InputError(f"{self.path} is in a format that this version of Sealroom does not know")

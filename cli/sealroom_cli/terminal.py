@@ -1,0 +1,60 @@
+"""What the commands show. Markup is off, so text from protocols and studies is printed as it is."""
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from sealroom.agenda import StageProgress
+from sealroom.decision import shown
+from sealroom.summary import Summary
+
+console = Console(markup=False, highlight=False, emoji=False)
+notices = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+
+class StageBars:
+    """A bar for each stage on a terminal; in a log, a line whenever a stage has come another tenth of the way."""
+
+    def __init__(self) -> None:
+        self.progress = Progress(
+            SpinnerColumn(finished_text="✓"),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(24),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            console=notices,
+            refresh_per_second=2,
+            disable=not notices.is_terminal,
+        )
+        self._logged: dict[int, int] = {}
+
+    def update(self, stages: list[StageProgress]) -> None:
+        for stage in stages[len(self.progress.task_ids) :]:
+            self.progress.add_task(stage.title, total=stage.total)
+        for task, stage in zip(self.progress.task_ids, stages, strict=False):
+            self.progress.update(task, completed=stage.done)
+            tenths = 10 * stage.done // max(stage.total, 1)
+            if self.progress.disable and self._logged.get(task) != tenths:
+                self._logged[task] = tenths
+                notices.print(f"{stage.title}: {stage.done}/{stage.total} steps")
+
+
+def show_summary(summary: Summary) -> None:
+    console.print(Text.assemble((summary.title, "bold"), f" ({summary.standing})"))
+    if summary.verdict is None:
+        for stage in summary.stages:
+            console.print(f"  {stage.title}: {stage.done}/{stage.total} steps")
+        console.print(f"No decision yet. Fits finished: {len(summary.fits)}.")
+        return
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column("Criterion", overflow="fold")
+    table.add_column("Value", justify="right", overflow="fold")
+    table.add_column("Threshold", justify="right", overflow="fold")
+    table.add_column("Result")
+    for criterion in summary.criteria:
+        result = Text("pass", "green") if criterion.passed else Text("FAIL", "red")
+        table.add_row(criterion.name, *shown(criterion), result)
+    console.print(table)
+    console.print(Text.assemble(("Verdict: " + summary.verdict, "bold"), f". {summary.explanation}"))

@@ -1,0 +1,36 @@
+"""Appends that arrive while one commit is on its way to the disk share the next one."""
+
+import asyncio
+
+from sealroom.errors import SealroomError, UnavailableError
+from sealroom.log.entries import Signed
+from sealroom_ledger.book import Book
+
+
+class GroupCommit:
+    def __init__(self, book: Book) -> None:
+        self._book = book
+        self._waiting: list[tuple[Signed, asyncio.Future[int]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    async def append(self, signed: Signed) -> int:
+        """The statement's index, once it is durable."""
+        outcome: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._waiting.append((signed, outcome))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
+        return await asyncio.shield(outcome)
+
+    async def _write(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            results: list[int | SealroomError]
+            try:
+                results = [*await asyncio.to_thread(self._book.append, [signed for signed, _ in batch])]
+            except Exception as error:
+                results = [UnavailableError(f"the ledger cannot write: {error}") for _ in batch]
+            for (_, outcome), result in zip(batch, results, strict=True):
+                if isinstance(result, int):
+                    outcome.set_result(result)
+                else:
+                    outcome.set_exception(result)

@@ -1,0 +1,91 @@
+"""Run the fits that custodians have ordered, and put each checkpoint's hash in the ledger."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import count
+
+from pydantic import ValidationError
+
+from sealroom.canonical import by_digest, canonical, sha256
+from sealroom.documents import Order
+from sealroom.errors import RefusedError
+from sealroom.log.entries import Signed, Statement
+from sealroom.log.events import FitFinished
+from sealroom.roles.messages import FitRequest, Question
+from sealroom.roles.role import RoleProcess
+from sealroom.roles.service import Caller, add_artifact_routes
+from sealroom.workers.pool import Output, Worker
+from sealroom.workers.tasks import FitTask
+
+
+class Trainer:
+    def __init__(self, role: RoleProcess) -> None:
+        self.role = role
+        role.app.post("/fit")(self.fit)
+        add_artifact_routes(role.app, role.store, role.log_call)
+
+    def fit(self, request: FitRequest, caller: Caller) -> None:
+        """A finished fit is stored with its signed statement, so asking again only sends that statement again."""
+        orders = {digest: self._order(digest) for digest in request.orders}
+        with self.role.exclusively(request.orders):
+            unfinished = {digest: order for digest, order in orders.items() if not self.role.store.noted(digest)}
+            if unfinished:
+                self._keep(unfinished, self._train(list(unfinished.values()), request.workers), caller)
+            else:
+                self.role.log_repeat("POST /fit", orders[request.orders[0]].id, caller)
+            for digest in orders:
+                signed = Signed.model_validate_json(self.role.store.noted(digest) or b"")
+                self.role.peers["ledger"].send(map(self.role.store.get, signed.statement.event.published()))
+                self.role.ledger.append(signed)
+
+    def _order(self, digest: str) -> Order:
+        """Only custodians can deliver artifacts, and those stay unshareable; what a fit wrote is no order."""
+        try:
+            return Order.model_validate_json(self.role.store.get(digest, shareable=False))
+        except ValidationError as error:
+            raise RefusedError(f"the artifact {digest} is not an order") from error
+
+    def _train(self, orders: list[Order], lanes: int) -> list[Output]:
+        """The last replica recomputes the fit while the others, finished, are still alive. All must exit cleanly."""
+        workers: list[Worker] = []
+        with ExitStack() as alive, ThreadPoolExecutor(lanes) as threads:
+
+            def train(order: Order) -> Output:
+                worker = alive.enter_context(self.role.workers.start(FitTask.of(order), self.role.store.get, order.id))
+                workers.append(worker)
+                rounds = count()
+
+                def ask(query: bytes) -> bytes:
+                    question = Question(
+                        revision=order.revision, fit=order.id, round=next(rounds), query=json.loads(query)
+                    )
+                    return self.role.peers["oracle"].post("/answer", question)
+
+                return worker.output(ask)
+
+            outputs = [*threads.map(train, orders[:-1]), train(orders[-1])]
+            for worker in workers:
+                worker.finish()
+        return outputs
+
+    def _keep(self, orders: dict[str, Order], outputs: list[Output], caller: Caller) -> None:
+        blobs: dict[str, bytes] = {}
+        notes = {}
+        for (digest, order), output in zip(orders.items(), outputs, strict=True):
+            earlier = outputs[:-1] if output is outputs[-1] else []
+            event = FitFinished(
+                id=order.id,
+                phase=order.phase,
+                order=digest,
+                files=output.result.output,
+                measurements=output.result.document,
+                replay=output.result.replay,
+                receipt=output.result.receipt,
+                live_replicas=tuple(replica.result.receipt.pid for replica in earlier),
+            )
+            statement = Statement(role="trainer", caller=caller, revision=order.revision, event=event)
+            signed = canonical(self.role.identity.sign_statement(statement))
+            blobs |= output.blobs | by_digest(signed)
+            notes[digest] = sha256(signed)
+        self.role.store.put(blobs, shareable=True, notes=notes)

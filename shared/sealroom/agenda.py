@@ -1,0 +1,103 @@
+"""What to do next: a pure function of the protocol and the ledger. The conductor follows it; roles check it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+from sealroom.cells import Cell, Check, Domain, Fit, Freeze
+from sealroom.errors import JobError, RefusedError
+from sealroom.evidence import Evidence
+from sealroom.log.events import Role
+from sealroom.log.state import Revision, custodian_of
+from sealroom.study import function
+
+Action = Literal["generate", "check", "fit", "score", "freeze", "authorize", "open", "decide"]
+C = TypeVar("C", bound=Cell)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call by the conductor. For a fit, `role` is the custodian that releases its data."""
+
+    action: Action
+    id: str
+    role: Role
+
+
+DECIDE = Step("decide", "decision", "adjudicator")
+
+
+@dataclass(frozen=True)
+class StageProgress:
+    title: str
+    done: int
+    total: int
+
+
+@dataclass
+class Agenda:
+    """The plan as far as the evidence lets it unfold."""
+
+    stages: list[StageProgress] = field(default_factory=list)
+    cells: dict[Step, Cell] = field(default_factory=dict)
+    done: set[Step] = field(default_factory=set)
+    ready: list[Step] = field(default_factory=list)
+
+    def expect(self, step: Step) -> bool:
+        """True if the step is due, False if it is already done. Anything else is refused."""
+        if step not in self.done and step not in self.ready:
+            raise RefusedError(f"the plan does not call for the {step.role} to {step.action} {step.id} now")
+        return step not in self.done
+
+    def cell(self, step: Step, kind: type[C]) -> C:
+        cell = self.cells[step]
+        assert isinstance(cell, kind)
+        return cell
+
+
+def agenda_of(evidence: Evidence) -> Agenda:
+    agenda = Agenda()
+    for stage in function(evidence.study.plan)(evidence.protocol, evidence):
+        steps: set[Step] = set()
+        ready: dict[Step, None] = {}
+        for cell in stage.cells:
+            blocked = False
+            for step, subject, done in _steps(cell, evidence.revision):
+                if agenda.cells.setdefault(step, subject) != subject:
+                    raise JobError(f"the plan gives two different cells the ID {step.id}")
+                steps.add(step)
+                if done:
+                    agenda.done.add(step)
+                elif not blocked:
+                    ready[step], blocked = None, True
+        agenda.stages.append(StageProgress(stage.title, len(steps & agenda.done), len(steps)))
+        if ready:
+            agenda.ready = list(ready)
+            return agenda
+    if evidence.revision.decision:
+        agenda.done.add(DECIDE)
+    else:
+        agenda.ready = [DECIDE]
+    return agenda
+
+
+def _steps(cell: Cell, revision: Revision) -> Iterator[tuple[Step, Cell, bool]]:
+    """A cell's steps in order, each with the cell that it acts on and whether it is done."""
+    match cell:
+        case Domain():
+            yield Step("generate", cell.id, custodian_of(cell.phase)), cell, cell.id in revision.datasets
+        case Check():
+            if cell.domain:
+                yield from _steps(cell.domain, revision)
+            custodian = custodian_of(cell.domain.phase if cell.domain else None)
+            yield Step("check", cell.id, custodian), cell, cell.id in revision.checks
+        case Fit():
+            yield from _steps(cell.domain, revision)
+            custodian = custodian_of(cell.domain.phase)
+            yield Step("fit", cell.id, custodian), cell, all(fit in revision.fits for fit in cell.replica_ids)
+            for fit in cell.replica_ids if cell.scored else ():
+                yield Step("score", fit, custodian), cell, fit in revision.scores
+        case Freeze():
+            yield Step("freeze", cell.id, "adjudicator"), cell, revision.freeze is not None
+            yield Step("authorize", cell.id, "confirmer"), cell, revision.authorization is not None
+            yield Step("open", cell.id, "confirmer"), cell, revision.pulse is not None

@@ -1,0 +1,73 @@
+"""Reading a ledger without trusting it: every entry is rehashed, and checked for its signature, order and charges."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from pydantic import ValidationError
+
+from sealroom.canonical import canonical
+from sealroom.errors import EvidenceError
+from sealroom.log.entries import Entry, Signed
+from sealroom.log.events import Opened, Role
+from sealroom.log.state import LedgerState
+from sealroom.protocol import problems
+from sealroom.tlog.merkle import Frontier, leaf_hash
+from sealroom.tlog.note import Checkpoint, Verifier
+
+
+@cache
+def _public_key(key: str) -> Ed25519PublicKey:
+    return Ed25519PublicKey.from_public_bytes(bytes.fromhex(key))
+
+
+def ledger_verifier(key: str) -> Verifier:
+    """Each run has a ledger key of its own, so the key also names the log."""
+    return Verifier.ed25519(f"sealroom/{key[:16]}", _public_key(key))
+
+
+def check_signature(signed: Signed, keys: Mapping[Role, str]) -> None:
+    role = signed.statement.role
+    try:
+        _public_key(keys[role]).verify(bytes.fromhex(signed.signature), canonical(signed.statement))
+    except (InvalidSignature, KeyError, ValueError):
+        raise EvidenceError(f"it is not signed by the {role}") from None
+
+
+class LogReader:
+    """Takes a ledger's entries in order. `keys` are the roles' keys if known; otherwise the first entry gives them."""
+
+    def __init__(self, keys: Mapping[Role, str] | None = None) -> None:
+        self.keys = keys
+        self.state = LedgerState()
+        self.tree = Frontier()
+
+    def add(self, line: bytes) -> Entry:
+        try:
+            entry = Entry.model_validate_json(line)
+            if entry.index != self.tree.size:
+                raise EvidenceError(f"in its place stands entry {entry.index}")
+            if isinstance(event := entry.statement.event, Opened):
+                if self.keys not in (None, event.keys):
+                    raise EvidenceError("it names other keys than this run's")
+                self.keys = event.keys
+            check_signature(entry, self.keys or {})
+            self.state.apply(entry.statement)
+        except ValidationError as error:
+            raise EvidenceError(f"entry {self.tree.size} is malformed: {problems(error.errors())[0]}") from error
+        except EvidenceError as error:
+            raise EvidenceError(f"entry {self.tree.size}: {error}") from error
+        self.tree.append(leaf_hash(line))
+        return entry
+
+    def confirm(self, note: str) -> Checkpoint:
+        """Check that the ledger signed exactly the entries read so far."""
+        if self.keys is None or "ledger" not in self.keys:
+            raise EvidenceError("entry 0, which names the ledger's key, is missing")
+        checkpoint = Checkpoint.open(note, ledger_verifier(self.keys["ledger"]))
+        if checkpoint.size != self.tree.size:
+            raise EvidenceError(f"the checkpoint covers {checkpoint.size} entries, but there are {self.tree.size}")
+        if checkpoint.root != self.tree.root():
+            raise EvidenceError(f"the first {checkpoint.size} entries do not have the root that the ledger signed")
+        return checkpoint

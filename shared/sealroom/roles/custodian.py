@@ -1,0 +1,122 @@
+"""A custodian of domains makes them, releases each fit's data, and examines the results beside the truth.
+
+The generator is the custodian before the freeze, and the confirmer after it.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from sealroom.agenda import Step
+from sealroom.canonical import by_digest, canonical, sha256
+from sealroom.cells import Check, Domain, Fit
+from sealroom.documents import Order
+from sealroom.evidence import Evidence
+from sealroom.log import events
+from sealroom.roles.messages import CellRequest, Orders
+from sealroom.roles.role import RoleProcess
+from sealroom.roles.service import Caller
+from sealroom.workers import briefs
+from sealroom.workers.pool import Output
+from sealroom.workers.tasks import ExamineTask
+
+SecretOf = Callable[[Evidence, Domain], bytes | None]
+
+
+class Custodian:
+    def __init__(self, role: RoleProcess, secret_of: SecretOf = lambda *_: None) -> None:
+        self.role = role
+        self._secret_of = secret_of
+        self._delivered: dict[events.Role, set[str]] = defaultdict(set)
+        for handler in (self.generate, self.check, self.release, self.score):
+            role.app.post(f"/{handler.__name__}")(handler)
+
+    def generate(self, request: CellRequest, caller: Caller) -> None:
+        step = Step("generate", request.id, self.role.name)
+        with self.role.attend(step) as (evidence, agenda, due):
+            if not due:
+                return
+            domain = agenda.cell(step, Domain)
+            task = briefs.generate_task(evidence, domain, self._secret_of(evidence, domain))
+            output = self.role.workers.run(task, self.role.read, domain.id)
+            manifest = canonical(briefs.manifest_of(output))
+            self.role.store.put(output.blobs | by_digest(manifest))
+            event = events.Generated(
+                id=domain.id,
+                phase=domain.phase,
+                domain=domain,
+                manifest=sha256(manifest),
+                payload_sha256=output.result.payload_sha256 or sha256(manifest),
+                receipt=output.result.receipt,
+            )
+            self.role.ledger.record(event, caller, evidence.revision.number, artifacts=[manifest])
+
+    def check(self, request: CellRequest, caller: Caller) -> None:
+        step = Step("check", request.id, self.role.name)
+        with self.role.attend(step) as (evidence, agenda, due):
+            if not due:
+                return
+            check = agenda.cell(step, Check)
+            output = self._examine(briefs.check_task(evidence, check), check.id)
+            event = events.CheckRun(
+                id=check.id,
+                phase=check.domain.phase if check.domain else None,
+                report=output.result.document,
+                files=output.result.output,
+                receipt=output.result.receipt,
+            )
+            self.role.ledger.record(event, caller, evidence.revision.number, artifacts=output.blobs.values())
+
+    def release(self, request: CellRequest, caller: Caller) -> Orders:
+        """Charge each replica's labels, and only then deliver them. Asked again, deliver again and charge nothing."""
+        step = Step("fit", request.id, self.role.name)
+        with self.role.attend(step) as (evidence, agenda, _):
+            fit = agenda.cell(step, Fit)
+            orders = tuple(self._order(evidence, fit, replica, caller) for replica in fit.replica_ids)
+            if fit.oracle:
+                self._deliver("oracle", evidence.manifest(fit.domain).oracle.values())
+            files = [file for order in orders for file in Order(**evidence.document(order)).files.values()]
+            self._deliver("trainer", [*files, *orders])
+            return Orders(orders=orders)
+
+    def score(self, request: CellRequest, caller: Caller) -> None:
+        step = Step("score", request.id, self.role.name)
+        with self.role.attend(step) as (evidence, agenda, due):
+            if not due:
+                return
+            fit = agenda.cell(step, Fit)
+            output = self._examine(briefs.score_task(evidence, fit, step.id), step.id)
+            event = events.Scored(
+                id=step.id,
+                phase=fit.domain.phase,
+                weights=evidence.revision.fits[step.id].weights,
+                report=output.result.document,
+                receipt=output.result.receipt,
+            )
+            self.role.ledger.record(event, caller, evidence.revision.number, artifacts=[output.document])
+
+    def _order(self, evidence: Evidence, fit: Fit, replica: str, caller: events.Role) -> str:
+        if released := evidence.revision.releases.get(replica):
+            self.role.log_repeat("POST /release", replica, caller)
+            return released.order
+        labels = None
+        if evidence.study.label:
+            labels = self.role.workers.run(briefs.label_task(evidence, fit), self.role.read, replica)
+        order = canonical(briefs.order_for(evidence, fit, replica, labels))
+        self.role.store.put((labels.blobs if labels else {}) | by_digest(order))
+        event = events.Released(
+            id=replica, phase=fit.domain.phase, domain=fit.domain, arm=fit.arm, oracle=fit.oracle, order=sha256(order)
+        )
+        charges = labels.result.charges if labels else {}
+        self.role.ledger.record(event, caller, evidence.revision.number, charges=charges, artifacts=[order])
+        return event.order
+
+    def _deliver(self, peer: events.Role, digests: Iterable[str]) -> None:
+        new = [digest for digest in dict.fromkeys(digests) if digest not in self._delivered[peer]]
+        self.role.peers[peer].send(map(self.role.store.get, new))
+        self._delivered[peer].update(new)
+
+    def _examine(self, task: ExamineTask, name: str) -> Output:
+        fetched = self.role.peers["trainer"].fetch(digest for fit in task.fits for digest in fit.files.values())
+        if transcripts := [digest for fit in task.fits for digest in fit.transcript_digests()]:
+            fetched |= self.role.peers["oracle"].fetch(transcripts)
+        return self.role.workers.run(task, lambda d: fetched[d] if d in fetched else self.role.read(d), name)

@@ -1,0 +1,76 @@
+"""The parts that the five roles beside the ledger have in common."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fastapi.concurrency import run_in_threadpool
+
+from sealroom.agenda import Agenda, Step, agenda_of
+from sealroom.evidence import Evidence
+from sealroom.log.events import Call, Role
+from sealroom.roles.database import open_database
+from sealroom.roles.identity import Identity
+from sealroom.roles.ledger_link import LedgerFollower, LedgerWriter
+from sealroom.roles.peer import Peer
+from sealroom.roles.policy import peers_of
+from sealroom.roles.service import guarded_app, serve
+from sealroom.roles.settings import RoleSettings
+from sealroom.roles.store import Store
+from sealroom.workers.pool import WorkerPool
+
+
+class RoleProcess:
+    def __init__(self, name: Role, settings: RoleSettings) -> None:
+        self.name = name
+        self.settings = settings
+        self.identity = Identity.load(name, settings.home, settings.public_keys)
+        self.store = Store(open_database(settings.home, settings.database_url))
+        self.peers = {peer: Peer(self.identity, peer, settings.peers[peer]) for peer in peers_of(name)}
+        self.ledger = LedgerWriter(self.peers["ledger"])
+        self.follower = LedgerFollower(self.peers["ledger"], self.read)
+        self.workers = WorkerPool(name)
+        self.app = guarded_app(self.identity, self.log_call)
+        self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
+
+    def serve(self) -> None:
+        serve(self.app, self.settings, self.workers.close)
+
+    async def log_call(self, call: Call, caller: Role | None) -> None:
+        await run_in_threadpool(self.ledger.record, call, caller)
+
+    def log_repeat(self, route: str, subject: str, caller: Role) -> None:
+        self.ledger.record(Call(kind="repeat", route=route, detail=subject), caller)
+
+    def exclusively(self, subject: object) -> threading.Lock:
+        """A retry can arrive while the first call still runs. It waits here, and then finds the work done."""
+        return self._locks[subject]
+
+    def read(self, digest: str) -> bytes:
+        """An artifact of this role's own, or a published one, which is fetched from the ledger once."""
+        data = self.store.find(digest)
+        if data is None:
+            fetched = self.peers["ledger"].fetch([digest])
+            self.store.put(fetched)
+            data = fetched[digest]
+        return data
+
+    def current_evidence(self) -> Evidence:
+        self.follower.catch_up()
+        return self.follower.evidence()
+
+    @contextmanager
+    def attend(self, step: Step) -> Iterator[tuple[Evidence, Agenda, bool]]:
+        """Take up a step that the conductor asks for, refusing it unless this role's own run of the plan has it.
+
+        Yields the evidence, the agenda, and whether the step is still to be done.
+        """
+        with self.exclusively(step):
+            with self.follower.lock:
+                evidence = self.current_evidence()
+                agenda = agenda_of(evidence)
+            due = agenda.expect(step)
+            if not due:
+                self.log_repeat(f"POST /{step.action}", step.id, "conductor")
+            yield evidence, agenda, due

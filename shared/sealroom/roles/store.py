@@ -1,0 +1,59 @@
+"""A role's artifacts, addressed by hash. They live in its database, so every write is one transaction."""
+
+import threading
+from collections.abc import Mapping
+
+from sqlalchemy import Boolean, Column, Engine, LargeBinary, MetaData, String, Table, insert, select, update
+
+from sealroom.canonical import Blobs, sha256
+from sealroom.errors import EvidenceError
+
+_METADATA = MetaData()
+_ARTIFACTS = Table(
+    "artifacts",
+    _METADATA,
+    Column("digest", String, primary_key=True),
+    Column("shareable", Boolean),
+    Column("data", LargeBinary),
+)
+_NOTES = Table("notes", _METADATA, Column("name", String, primary_key=True), Column("digest", String))
+
+
+class Store:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._writing = threading.Lock()
+
+    def put(self, blobs: Blobs, *, shareable: bool = False, notes: Mapping[str, str] | None = None) -> None:
+        """Keep artifacts, and names for some of them. Peers can fetch only those that are `shareable`."""
+        with self._writing, self.engine.begin() as connection:
+            held = _ARTIFACTS.c.digest.in_(blobs)
+            known = set(connection.scalars(select(_ARTIFACTS.c.digest).where(held)))
+            rows = [{"digest": d, "shareable": shareable, "data": data} for d, data in blobs.items() if d not in known]
+            if rows:
+                connection.execute(insert(_ARTIFACTS), rows)
+            if known and shareable:
+                connection.execute(update(_ARTIFACTS).where(held, ~_ARTIFACTS.c.shareable).values(shareable=True))
+            if notes:
+                connection.execute(insert(_NOTES), [{"name": name, "digest": d} for name, d in notes.items()])
+
+    def find(self, digest: str, *, shareable: bool | None = None) -> bytes | None:
+        query = select(_ARTIFACTS.c.data).where(_ARTIFACTS.c.digest == digest)
+        if shareable is not None:
+            query = query.where(_ARTIFACTS.c.shareable == shareable)
+        with self.engine.connect() as connection:
+            data: bytes | None = connection.scalar(query)
+        if data is not None and sha256(data) != digest:
+            raise EvidenceError(f"the stored artifact {digest} does not match its hash")
+        return data
+
+    def get(self, digest: str, *, shareable: bool | None = None) -> bytes:
+        data = self.find(digest, shareable=shareable)
+        if data is None:
+            raise EvidenceError(f"there is no artifact {digest} here")
+        return data
+
+    def noted(self, name: str) -> bytes | None:
+        with self.engine.connect() as connection:
+            digest = connection.scalar(select(_NOTES.c.digest).where(_NOTES.c.name == name))
+        return self.get(digest) if digest else None

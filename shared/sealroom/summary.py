@@ -1,0 +1,79 @@
+"""Where a run stands, in the form that `sealroom status --json` prints."""
+
+from pydantic import JsonValue
+
+from sealroom.agenda import StageProgress, agenda_of
+from sealroom.canonical import Frozen
+from sealroom.cells import Phase
+from sealroom.decision import Criterion
+from sealroom.evidence import Evidence
+from sealroom.log.events import Replay
+from sealroom.protocol import Standing
+
+
+class DatasetSummary(Frozen):
+    phase: Phase
+    seed: str
+    payload_sha256: str
+
+
+class FitSummary(Frozen):
+    id: str
+    phase: Phase
+    arm: str
+    seed: str
+    weights_sha256: str
+    cpu_seconds: float
+    replay: Replay
+    runtime: dict[str, JsonValue]
+
+
+class Summary(Frozen):
+    study: str
+    title: str
+    standing: Standing
+    protocol_sha256: str
+    verdict: str | None
+    explanation: str | None
+    criteria: tuple[Criterion, ...]
+    stages: list[StageProgress]
+    datasets: list[DatasetSummary]
+    fits: list[FitSummary]
+    charges: dict[str, int]
+    results: dict[str, JsonValue]
+
+
+def summarize(evidence: Evidence) -> Summary:
+    """Datasets and fits are in the plan's order, so the summary does not depend on which worker finished first."""
+    revision, decision, agenda = evidence.revision, evidence.decision, agenda_of(evidence)
+    place = {step.id: number for number, step in enumerate(agenda.cells)}
+    datasets = sorted(revision.datasets.values(), key=lambda dataset: place.get(dataset.id, 0))
+    releases = sorted(revision.releases.values(), key=lambda r: (place.get(f"{r.domain.id}/{r.arm}", 0), r.id))
+    return Summary(
+        study=evidence.opened.study,
+        title=evidence.protocol.title,
+        standing=evidence.standing,
+        protocol_sha256=revision.frozen.protocol,
+        verdict=decision.verdict if decision else None,
+        explanation=decision.explanation if decision else None,
+        criteria=decision.criteria if decision else (),
+        stages=agenda.stages,
+        datasets=[
+            DatasetSummary(**dict(dataset.domain), payload_sha256=dataset.payload_sha256) for dataset in datasets
+        ],
+        fits=[
+            FitSummary(
+                id=fit.id,
+                **dict(release.domain),
+                arm=release.arm,
+                weights_sha256=fit.weights,
+                cpu_seconds=fit.receipt.cpu_seconds,
+                replay=fit.replay,
+                runtime=fit.receipt.runtime,
+            )
+            for release in releases
+            if (fit := revision.fits.get(release.id))
+        ],
+        charges={unit: revision.charges[unit] for unit in sorted(revision.frozen.budgets)},
+        results=decision.results if decision else {},
+    )

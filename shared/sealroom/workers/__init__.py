@@ -1,0 +1,1 @@
+"""Study code runs here: one child process for each job, forked from a warm parent that never holds data."""

@@ -1,0 +1,46 @@
+"""The line between a role and its worker. It carries tagged bytes, never pickles, since study code is at one end."""
+
+import enum
+from multiprocessing.connection import Connection
+
+from sealroom.roles.policy import MAX_ARTIFACT_BYTES
+
+
+class Tag(enum.Enum):
+    INPUT = b"i"
+    """To the worker: its task, an artifact, a query or a reply."""
+    READ = b"r"
+    ASK = b"a"
+    ARTIFACT = b"w"
+    RESULT = b"d"
+    REFUSAL = b"n"
+    ERROR = b"e"
+
+
+class HungUpError(Exception):
+    """The other end has closed, died, or stopped making sense."""
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        self._connection = Connection(descriptor)
+
+    def send(self, tag: Tag, data: bytes) -> None:
+        try:
+            self._connection.send_bytes(tag.value)
+            self._connection.send_bytes(data)
+        except OSError as error:
+            raise HungUpError from error
+
+    def receive(self) -> tuple[Tag, bytes]:
+        try:
+            return Tag(self._connection.recv_bytes(1)), self._connection.recv_bytes(MAX_ARTIFACT_BYTES)
+        except (EOFError, OSError, ValueError) as error:
+            raise HungUpError from error
+
+    def request(self, tag: Tag, data: bytes) -> bytes:
+        self.send(tag, data)
+        return self.receive()[1]
+
+    def close(self) -> None:
+        self._connection.close()

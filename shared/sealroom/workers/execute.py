@@ -1,0 +1,114 @@
+"""Inside a worker: turn a task into the study's job, call the study's function, and report back."""
+
+import json
+import time
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+from sealroom import jobs
+from sealroom.canonical import canonical, sha256
+from sealroom.errors import JobError, RefusedError
+from sealroom.files import Files, encode
+from sealroom.log.events import WEIGHTS_FILE
+from sealroom.roles.policy import MAX_ARTIFACT_BYTES
+from sealroom.study import function, load_study
+from sealroom.workers import tasks
+from sealroom.workers.channel import Channel, HungUpError, Tag
+from sealroom.workers.receipt import receipt, runtime
+
+
+def work(descriptor: int) -> None:
+    """Do one task, then stay alive until the role lets go."""
+    channel = Channel(descriptor)
+    try:
+        _Execution(channel).run()
+        channel.receive()
+    except HungUpError:
+        pass
+    except RefusedError as error:
+        channel.send(Tag.REFUSAL, str(error).encode(errors="replace"))
+    except BaseException:  # Study code may even call `exit`.
+        channel.send(Tag.ERROR, traceback.format_exc().encode(errors="replace"))
+
+
+class _Execution:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.task = tasks.AnyTask.model_validate_json(channel.receive()[1]).root
+        self.study = load_study(self.task.study)
+        self.started = time.monotonic()
+
+    def run(self) -> None:
+        task, study = self.task, self.study
+        view = {"fit": study.trainer_view, "answer": study.oracle_view}.get(task.kind, study.protocol)
+        protocol = view.model_validate(task.protocol)
+        data = self._files(task.data)
+        runtime()  # Fails now, not after the work, if a library has changed the floating-point mode.
+        match task:
+            case tasks.GenerateTask():
+                secret = bytes.fromhex(task.secret) if task.secret else None
+                made = self._call("generate", jobs.GenerateJob(protocol, task.domain, secret, data), jobs.Dataset)
+                groups = {"public": made.public, "oracle": made.oracle, "sealed": made.sealed}
+                self._report(made.summary, groups, payload_sha256=made.payload_sha256)
+            case tasks.LabelTask():
+                labels = self._call(
+                    "label", jobs.LabelJob(protocol, task.fit, data, self._files(task.given)), jobs.Labels
+                )
+                self._report(None, {"output": labels.files}, charges=labels.charges)
+            case tasks.AnswerTask():
+                answer_to = self._call("answer", jobs.OracleJob(protocol, task.arm, data), object)
+                while True:
+                    answer = answer_to(study.query.model_validate_json(self.channel.receive()[1]))
+                    self._report(answer.reply, {}, charges=answer.charges)
+            case tasks.FitTask():
+                job = jobs.FitJob(protocol, task.arm, int(task.seed), task.options, data, self._ask)
+                fitted = self._call("fit", job, jobs.Fitted)
+                files = {**fitted.files, WEIGHTS_FILE: fitted.weights}
+                self._report(fitted.measurements, {"output": files}, replay=fitted.replay)
+            case tasks.ExamineTask(check=check) if check:
+                fits = [self._trained(fit) for fit in task.fits]
+                checked = function(study.checks[check.name])(jobs.CheckJob(protocol, check.domain, data, fits))
+                self._report(checked.report, {"output": checked.files})
+            case tasks.ExamineTask():
+                self._report(
+                    self._call("score", jobs.ScoreJob(protocol, data, self._trained(task.fits[0])), object), {}
+                )
+
+    def _call(self, part: str, job: object, returns: type) -> Any:
+        name = getattr(self.study, part)
+        if name is None:
+            raise JobError(f"the plan needs a `{part}` function, but the study has none")
+        value = function(name)(job)
+        if not isinstance(value, returns):
+            raise JobError(f"{name} must return a {returns.__name__}, not a {type(value).__name__}")
+        return value
+
+    def _read(self, digest: str) -> bytes:
+        return self.channel.request(Tag.READ, digest.encode())
+
+    def _files(self, digests: Mapping[str, str]) -> Files:
+        return Files(digests, self._read)
+
+    def _trained(self, fit: tasks.FinishedFit) -> jobs.Trained:
+        transcript = [(json.loads(self._read(query)), json.loads(self._read(reply))) for query, reply in fit.transcript]
+        return jobs.Trained(fit.cell, self._files(fit.files), transcript)
+
+    def _ask(self, query: Any) -> Any:
+        return json.loads(self.channel.request(Tag.ASK, canonical(query)))
+
+    def _write(self, name: str, value: Any) -> str:
+        data = encode(name, value)
+        if len(data) > MAX_ARTIFACT_BYTES:
+            raise JobError(f"{name} has {len(data):,} bytes; the limit for one file is {MAX_ARTIFACT_BYTES:,}")
+        self.channel.send(Tag.ARTIFACT, data)
+        return sha256(data)
+
+    def _report(self, document: Any, groups: Mapping[str, Mapping[str, Any]], **facts: Any) -> None:
+        result = tasks.Result(
+            files={group: {name: self._write(name, files[name]) for name in files} for group, files in groups.items()},
+            document=self._write("document.json", document),
+            receipt=receipt(self.started),
+            **facts,
+        )
+        self.channel.send(Tag.RESULT, result.model_dump_json().encode())

@@ -1,0 +1,37 @@
+"""A worker's account of its own process."""
+
+import os
+import platform
+import resource
+import sys
+import time
+
+import psutil
+from pydantic import JsonValue
+
+from sealroom.cpus import usable_cpus
+from sealroom.log.events import Receipt
+
+
+def runtime() -> dict[str, JsonValue]:
+    """What the job's arithmetic rests on. Only libraries that the study's own code loaded are named."""
+    facts: dict[str, JsonValue] = {"python": platform.python_version(), "machine": platform.machine()}
+    facts |= {name: str(sys.modules[name].__version__) for name in ("numpy", "numba", "torch") if name in sys.modules}
+    if portable := sys.modules.get("sealroom.portable"):
+        facts |= portable.runtime()
+    return facts
+
+
+def receipt(started: float) -> Receipt:
+    """`started` is a reading of `time.monotonic`."""
+    own, children = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Receipt(
+        host=platform.node(),
+        pid=os.getpid(),
+        parent_pid=os.getppid(),
+        cpus=usable_cpus(),
+        wall_seconds=round(time.monotonic() - started, 4),
+        cpu_seconds=round(sum(usage.ru_utime + usage.ru_stime for usage in (own, children)), 4),
+        peak_rss_bytes=own.ru_maxrss * (1 if psutil.MACOS else 1024),
+        runtime=runtime(),
+    )

@@ -44,8 +44,8 @@ class Standins:
     def _start(self):
         fd = self._listener.fileno()
         command = [sys.executable, "-m", "sealroom_cli.standins", "--folder", self.folder, "--fd", str(fd)]
-        self._process = subprocess.Popen(command, pass_fds=[fd])
+        self.process = subprocess.Popen([*command, "--stop-with-stdin"], stdin=subprocess.PIPE, pass_fds=[fd])
 
     def _kill(self):
-        self._process.kill()
-        self._process.wait()
+        self.process.kill()
+        self.process.communicate()

@@ -147,3 +147,9 @@ def test_redirects_endless_replies_and_lost_connections_are_not_evidence(target)
 @pytest.mark.parametrize("path", ["chain/0/pulse/1", "chain/1/pulse/0", f"chain/{10**30}/pulse/1", "certificate/00"])
 def test_the_stand_in_has_nothing_at_odd_paths(standins, target, path):
     assert standins.client.get(f"{standins.endpoints.beacon}/{path}").status_code == 404
+
+
+def test_the_stand_ins_stop_when_their_parent_goes(standins):
+    standins.process.communicate(timeout=30)
+    assert standins.process.returncode == 0
+    standins.restart()

@@ -1,7 +1,10 @@
 """Serve the stand-ins: `python -m sealroom_cli.standins --folder DIR --fd N`."""
 
 import argparse
+import os
 import socket
+import sys
+import threading
 from pathlib import Path
 
 import uvicorn
@@ -18,11 +21,20 @@ def main() -> None:
     listener.add_argument("--port", type=int, help="a TCP port")
     parser.add_argument("--host", default="127.0.0.1", help="the address for --port (default: %(default)s)")
     parser.add_argument("--url", default=STANDINS_URL, help="the URL that clients use (default: %(default)s)")
+    parser.add_argument("--stop-with-stdin", action="store_true", help="stop when standard input closes")
     options = parser.parse_args()
 
+    if options.stop_with_stdin:
+        threading.Thread(target=_stop_when_stdin_closes, daemon=True).start()
     app = create_app(options.folder, options.url)
-    config = uvicorn.Config(app, host=options.host, port=options.port or 0, log_level="warning", lifespan="off")
+    config = uvicorn.Config(app, options.host, options.port or 0, access_log=False, timeout_keep_alive=600)
     uvicorn.Server(config).run(None if options.fd is None else [socket.socket(fileno=options.fd)])
+
+
+def _stop_when_stdin_closes() -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os._exit(0)  # Every file is written atomically, so there is nothing to finish.
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ class Conductor:
 
     def conduct(self, intent: Intent, workers: int, show: Callable[[list[StageProgress]], None]) -> None:
         """Take the run from wherever the ledger stands to its decision."""
-        self._open(intent)
+        self.open(intent)
         intent.check_continues(self.mirror.catch_up())
         try:
             self._follow_agenda(workers, show)
@@ -55,7 +55,8 @@ class Conductor:
             raise
         self.mirror.save_all()
 
-    def _open(self, intent: Intent) -> None:
+    def open(self, intent: Intent) -> None:
+        """Write the ledger's first two entries, unless they are there."""
         ledger = LedgerWriter(self.peers["ledger"])
         state = self.mirror.follower.log.state
         if not state.opened:

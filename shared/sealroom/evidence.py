@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sealroom.cells import Check, Domain, Fit
 from sealroom.decision import Decision
@@ -13,6 +13,9 @@ from sealroom.log.events import Opened
 from sealroom.log.state import LedgerState, Revision
 from sealroom.protocol import Protocol, Standing
 from sealroom.study import Study, load_study
+
+if TYPE_CHECKING:
+    from sealroom.files import Files
 
 
 class Evidence:
@@ -65,6 +68,14 @@ class Evidence:
 
     def measurements(self, fit: Fit) -> Any:
         return self.document(self._find(self.revision.fits, fit.replica_ids[0], "fit").measurements)
+
+    def files(self, cell: Fit | Check) -> "Files":
+        """A fit's or a check's files, for `figures`. `plan`, `select` and `decide` cannot read a fit's."""
+        from sealroom.files import Files  # It loads NumPy, which `status` does without.
+
+        if isinstance(cell, Check):
+            return Files(self._find(self.revision.checks, cell.id, "report").files, self.read)
+        return Files(self._find(self.revision.fits, cell.replica_ids[0], "fit").files, self.read)
 
     def charges(self, fit: Fit) -> Mapping[str, int]:
         return self.revision.charges_by_fit.get(fit.replica_ids[0], {})

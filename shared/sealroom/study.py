@@ -20,7 +20,7 @@ class Study:
     """Functions are named as "module:function", so that each role imports only its own.
 
     `sealroom.jobs` gives the contract of those that run in workers. The module that holds this value, and those of
-    `plan`, `select` and `decide`, are imported by services and by `verify`: they must not import torch.
+    `plan`, `select`, `decide` and `figures`, are imported by services and the CLI: they must not import torch.
     """
 
     summary: str
@@ -36,6 +36,8 @@ class Study:
     """`(protocol, evidence) -> Conclusion`"""
     select: str | None = None
     """`(protocol, evidence) -> JSON`: the selection record that a freeze binds."""
+    figures: str | None = None
+    """`(protocol, evidence) -> Iterable[Block]`: what the study adds to its report; see `sealroom.report.blocks`."""
 
     generate: str
     label: str | None = None

@@ -1,0 +1,83 @@
+"""What a study's `figures` function may yield. All text is shown as text: neither HTML nor mathtext is read.
+
+from sealroom.report.blocks import Plot
+from sealroom.report.plots import panel
+
+def figures(protocol, evidence):
+    axes = panel(x="Update", y="Loss")
+    for fit in fits(protocol):
+        axes.plot(evidence.files(fit).load("loss.npy"), label=fit.arm)
+    yield Plot(title="Training loss", panels=[axes])
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from sealroom.errors import JobError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which stay apart under each common kind of colour blindness.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c8c8c")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    title: str
+    caption: str = ""
+    label: str = ""
+    """A word beside the title, such as "diagnostic" or "demonstration", for what the verdict does not rest on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note(Block):
+    text: str
+    """A blank line starts a new paragraph."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Block):
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | int | float | bool | None]]
+    """Floats are shown to four significant digits. For any other form, give strings."""
+
+    def __post_init__(self) -> None:
+        if any(len(row) != len(self.columns) for row in self.rows):
+            raise JobError(f"each row of the table {self.title!r} needs {len(self.columns)} values")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plot(Block):
+    panels: Sequence["Axes"]
+    """From `sealroom.report.plots.panel`. They sit side by side and wrap on a narrow screen.
+
+    One legend is made for them all from the `label` of what they hold, so there is no need to call `legend`.
+    """
+
+
+@dataclass(frozen=True)
+class Track:
+    """One strip of a scrubber. Each series has a value for each step; NaN leaves a gap."""
+
+    title: str
+    series: Mapping[str, Sequence[float]]
+    kind: Literal["lines", "shares", "events"] = "lines"
+    """`shares` stacks parts of a whole. `events` gives each series a row, marked wherever it is not zero."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scrubber(Block):
+    """Tracks under one slider, which shows the value of every series at the chosen step."""
+
+    step: str = "Round"
+    steps: Sequence[int]
+    tracks: Sequence[Track]
+    remarks: Sequence[str] = ()
+    """Optionally, a line of text for each step."""
+
+    def __post_init__(self) -> None:
+        lengths = {len(values) for track in self.tracks for values in track.series.values()}
+        if lengths | {len(self.remarks) or len(self.steps)} != {len(self.steps)} or len(self.steps) < 2:
+            raise JobError(f"the scrubber {self.title!r} needs two or more steps, and a value for each in every series")

@@ -68,7 +68,7 @@ class Launcher:
         if standins:
             with self._listen(STANDINS) as listener:
                 arguments = ["--folder", str(self.folder.home(STANDINS)), "--fd", str(listener.fileno())]
-                self._spawn(STANDINS, ["sealroom_cli.standins", *arguments], {}, listener)
+                self._spawn(STANDINS, ["sealroom_cli.standins", *arguments, "--stop-with-stdin"], {}, listener)
 
     def check(self) -> None:
         """Raise if a service has died, naming it and quoting its log."""

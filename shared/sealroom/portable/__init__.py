@@ -1,6 +1,84 @@
-"""Float32 arithmetic that gives the same bits on every CPU.
+"""Float32 ops, layers and an optimizer that give the same bits on every CPU. See docs/portable.md.
 
-Being written: `Rng(seed)`, `weights(module) -> dict[str, ndarray]`, `load_weights(module, arrays)`, `runtime()`,
-and `with meter() as usage`, which fills `usage.flops`, `.largest_allocation`, `.largest_self_allocation`,
-`.total_allocation` (bytes) and `.uncounted` (a set of operator names).
+Importing this package loads every kernel, compiling them first if the cache is cold.
 """
+
+from sealroom.portable.arithmetic import (
+    add,
+    divide,
+    exp,
+    gelu,
+    log,
+    mean,
+    multiply,
+    relu,
+    sigmoid,
+    silu,
+    sqrt,
+    subtract,
+    tanh,
+    total,
+)
+from sealroom.portable.environment import runtime
+from sealroom.portable.layers import MLP, Embedding, GRUCell, LayerNorm, Linear, load_weights, parameter, weights
+from sealroom.portable.layout import concatenate, one_hot, overwrite, part, reshape, split, take, transpose
+from sealroom.portable.optimizer import AdamW
+from sealroom.portable.products import attention, linear, matmul
+from sealroom.portable.recurrence import gru_gates, scan
+from sealroom.portable.rng import Rng
+from sealroom.portable.rowwise import choose, cross_entropy, layer_norm, softmax
+from sealroom.portable.tape import Array, Operand, fused, inference
+from sealroom.portable.usage import UnportableError, Usage, meter, strict
+
+__all__ = [
+    "MLP",
+    "AdamW",
+    "Array",
+    "Embedding",
+    "GRUCell",
+    "LayerNorm",
+    "Linear",
+    "Operand",
+    "Rng",
+    "UnportableError",
+    "Usage",
+    "add",
+    "attention",
+    "choose",
+    "concatenate",
+    "cross_entropy",
+    "divide",
+    "exp",
+    "fused",
+    "gelu",
+    "gru_gates",
+    "inference",
+    "layer_norm",
+    "linear",
+    "load_weights",
+    "log",
+    "matmul",
+    "mean",
+    "meter",
+    "multiply",
+    "one_hot",
+    "overwrite",
+    "parameter",
+    "part",
+    "relu",
+    "reshape",
+    "runtime",
+    "scan",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "split",
+    "sqrt",
+    "strict",
+    "subtract",
+    "take",
+    "tanh",
+    "total",
+    "transpose",
+    "weights",
+]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from sealroom import portable
-from sealroom.portable import Array, Tensor
+from sealroom.portable import Array
 from sealroom_acw.architecture import Optimizer
 from sealroom_acw.arms import Arm, Bank, Histories, Reader
 
@@ -56,5 +56,5 @@ class Training:
         return {**self._optimizer.state(), "batches": self._rng.state()}
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        self._optimizer.restore(state)
+        self._optimizer.restore({name: array for name, array in state.items() if name != "batches"})
         self._rng.restore(state["batches"])

@@ -7,12 +7,11 @@ so states may be sliced, permuted, repeated and compared like any array.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-Array = NDArray[Any]
+from sealroom.portable import Array
 
 
 class Bank(NamedTuple):
@@ -27,6 +26,10 @@ class Histories(NamedTuple):
     events: Array  # (histories, steps): event IDs; entries past a history's length are ignored
     lengths: Array  # (histories,)
     trajectories: Array | None = None  # (histories, steps + 1, dimension): true states, for the direct-state arm only
+
+    def take(self, rows: Array) -> "Histories":
+        trajectories = None if self.trajectories is None else self.trajectories.take(rows, 0)
+        return Histories(self.sources.take(rows, 0), self.events.take(rows, 0), self.lengths.take(rows), trajectories)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,90 @@
+"""Elementwise ops and sums. NumPy does + - * /, which IEEE 754 defines to the last bit; kernels do the rest."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from sealroom.portable.kernels import elementwise, indexing
+from sealroom.portable.kernels.elementwise import Curve
+from sealroom.portable.tape import FLOAT, Array, Operand, Value, fused, lift, record
+
+Rule = Callable[[Array, Array, Array], Array]  # (gradient, a, b) -> gradient of a or b, before unbroadcasting
+
+
+def sum_to(x: Array, shape: tuple[int, ...]) -> Array:
+    """Undoes broadcasting from `shape`, summing one axis at a time from the first, each in index order."""
+    if x.shape == shape:
+        return x
+    for axis, size in enumerate((1,) * (x.ndim - len(shape)) + shape):
+        if size != x.shape[axis]:
+            before, after = x.shape[:axis], x.shape[axis + 1 :]
+            total = np.empty((prod(before), prod(after)), FLOAT)
+            indexing.sum_middle(x.reshape(len(total), x.shape[axis], total.shape[1]), total)
+            x = total.reshape(*before, 1, *after)
+    return x.reshape(shape)
+
+
+def _binary(function: np.ufunc, first_rule: Rule, second_rule: Rule) -> Callable[[Any, Any], Tensor]:
+    @fused
+    def op(first: Operand | float, second: Operand | float) -> Tensor:
+        a, b = lift(first), lift(second)
+        out = np.asarray(function(a.data, b.data), order="C")
+
+        def backward(grad: Array) -> None:
+            for value, rule in ((a, first_rule), (b, second_rule)):
+                if value.needs_grad:
+                    value.add_grad(sum_to(np.asarray(rule(grad, a.data, b.data)), value.data.shape))
+
+        return record(function.__name__, out, (a, b), backward, (out.size, out.size * (a.needs_grad + b.needs_grad)))
+
+    return op
+
+
+add = _binary(np.add, lambda g, a, b: g, lambda g, a, b: g)
+subtract = _binary(np.subtract, lambda g, a, b: g, lambda g, a, b: -g)
+multiply = _binary(np.multiply, lambda g, a, b: g * b, lambda g, a, b: g * a)
+divide = _binary(np.divide, lambda g, a, b: g / b, lambda g, a, b: -(g / b) * (a / b))
+
+for _name, _op in {"add": add, "sub": subtract, "mul": multiply, "truediv": divide}.items():
+    setattr(Value, f"__{_name}__", _op)
+    setattr(Value, f"__r{_name}__", lambda self, other, op=_op: op(other, self))
+Value.__neg__ = lambda self: multiply(self, -1)  # type: ignore[attr-defined]
+
+
+def _curve(curve: Curve) -> Callable[[Operand], Tensor]:
+    name, code = curve.name.lower(), int(curve)
+
+    @fused
+    def op(operand: Operand) -> Tensor:
+        x = lift(operand)
+        out = np.empty(x.data.shape, FLOAT)
+        slopes = np.empty(x.data.shape if x.needs_grad else 0, FLOAT)
+        elementwise.apply_curve(code, x.data.ravel(), out.ravel(), slopes.ravel())
+        return record(name, out, (x,), lambda grad: x.add_grad(np.multiply(grad, slopes, slopes)), None, slopes.nbytes)
+
+    return op
+
+
+silu, sigmoid, tanh, relu = map(_curve, (Curve.SILU, Curve.SIGMOID, Curve.TANH, Curve.RELU))
+gelu, exp, log, sqrt = map(_curve, (Curve.GELU, Curve.EXP, Curve.LOG, Curve.SQRT))
+
+
+@fused
+def total(operand: Operand, axis: int | None = None) -> Tensor:
+    """The sum along one axis, which is dropped, or of everything."""
+    x = lift(operand)
+    axes = range(x.data.ndim) if axis is None else [range(x.data.ndim)[axis]]
+    kept = tuple(1 if i in axes else size for i, size in enumerate(x.shape))
+
+    def backward(grad: Array) -> None:
+        x.add_grad(np.broadcast_to(grad.reshape(kept), x.shape).copy())
+
+    return record("total", sum_to(x.data, kept).squeeze(tuple(axes)), (x,), backward, (x.data.size, 0))
+
+
+@fused
+def mean(operand: Operand, axis: int | None = None) -> Tensor:
+    return total(operand, axis) / (prod(operand.shape) if axis is None else operand.shape[axis])

@@ -1,0 +1,26 @@
+"""What a fit records about the arithmetic it ran on."""
+
+import numpy as np
+
+from sealroom import kernel_cache
+from sealroom.portable.usage import UnportableError
+
+# Raise this whenever an op's bits change: a different polynomial, order of summation or random transform.
+ARITHMETIC = "1"
+
+# glibc hands large freed blocks back to the kernel, so each update would fault them in again. Freeing one
+# block of nearly its 32 MB limit makes it keep them from then on.
+np.empty(31 << 20, np.uint8)
+
+
+def runtime() -> dict[str, str]:
+    """The arithmetic's version and the CPU target. Raises if a library has changed how this thread rounds."""
+    smallest_normal, one, nudge = np.float32(2**-126), np.float32(1), np.float32(2**-26)
+    with np.errstate(under="ignore"):
+        if smallest_normal / 2 * 2 != smallest_normal:
+            raise UnportableError("flush-to-zero is on, so this process would not compute the same bits as others")
+    if not one - nudge == one == one + nudge:
+        raise UnportableError(
+            "the rounding mode was changed, so this process would not compute the same bits as others"
+        )
+    return {"arithmetic": ARITHMETIC, "cpu_target": kernel_cache.cpu_target()}

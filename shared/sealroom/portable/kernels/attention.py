@@ -1,0 +1,89 @@
+"""Multi-head attention, sixteen sequences at a time and one query at a time, so no score matrix is stored.
+
+A row of `queries` is one sequence's positions end to end. A row of `memory` is the same, with each position's
+key followed by its value. Query i sees positions `spans[i, 0]` up to but not including `spans[i, 1]`.
+"""
+
+from numba import types
+
+from sealroom.portable.kernels.functions import softmax_gradient_in_place, softmax_in_place
+from sealroom.portable.kernels.jit import Int, Matrix, OutMatrix, helper, kernel
+from sealroom.portable.kernels.lanes import LANES, fma, splat, sqrt
+from sealroom.portable.kernels.tiles import gather, get, new_tile, put, scatter
+
+Spans = types.int64[:, ::1]
+
+
+@helper
+def _dots(tile, at, memory, offset, stride, size, first, stop, scale, out):
+    """out[t] = scale * (the head at `at`) . (the head at `offset` of position t)."""
+    for t in range(first, stop):
+        total = splat(0.0)
+        for d in range(size):
+            total = fma(get(tile, at + d), get(memory, t * stride + offset + d), total)
+        put(out, t, total * scale)
+
+
+@helper
+def _mix(weights, memory, offset, stride, size, first, stop, out, at):
+    """The head at `at` = the sum over t of weights[t] * (the head at `offset` of position t)."""
+    for d in range(size):
+        total = splat(0.0)
+        for t in range(first, stop):
+            total = fma(get(weights, t), get(memory, t * stride + offset + d), total)
+        put(out, at + d, total)
+
+
+@helper
+def _spread(weights, tile, at, memory, offset, stride, size, first, stop):
+    """The head at `offset` of each position t += weights[t] * (the head at `at`)."""
+    for t in range(first, stop):
+        weight = get(weights, t)
+        for d in range(size):
+            target = t * stride + offset + d
+            put(memory, target, fma(weight, get(tile, at + d), get(memory, target)))
+
+
+@kernel(Matrix, Matrix, Spans, Int, OutMatrix)
+def attend(queries, memory, spans, heads, out):
+    width = queries.shape[1] // len(spans)
+    size, stride = width // heads, 2 * width
+    asked, held, weights = new_tile(queries.shape[1]), new_tile(memory.shape[1]), new_tile(memory.shape[1] // stride)
+    scale = 1.0 / sqrt(size)
+    for row in range(0, len(queries), LANES):
+        gather(queries, row, asked)
+        gather(memory, row, held)
+        for key in range(0, width, size):
+            for i in range(len(spans)):
+                at, first, stop = i * width + key, spans[i, 0], spans[i, 1]
+                _dots(asked, at, held, key, stride, size, first, stop, scale, weights)
+                softmax_in_place(weights, first, stop)
+                _mix(weights, held, width + key, stride, size, first, stop, asked, at)
+        scatter(asked, out, row)
+
+
+@kernel(Matrix, Matrix, Spans, Int, Matrix, OutMatrix, OutMatrix)
+def attend_backward(queries, memory, spans, heads, grad, queries_grad, memory_grad):
+    width = queries.shape[1] // len(spans)
+    size, stride = width // heads, 2 * width
+    asked, held, weights = new_tile(queries.shape[1]), new_tile(memory.shape[1]), new_tile(memory.shape[1] // stride)
+    outer, to_held, to_weights = new_tile(grad.shape[1]), new_tile(memory.shape[1]), new_tile(memory.shape[1] // stride)
+    scale = 1.0 / sqrt(size)
+    for row in range(0, len(queries), LANES):
+        gather(queries, row, asked)
+        gather(memory, row, held)
+        gather(grad, row, outer)
+        for j in range(memory.shape[1]):
+            put(to_held, j, splat(0.0))
+        for key in range(0, width, size):
+            for i in range(len(spans)):
+                at, first, stop = i * width + key, spans[i, 0], spans[i, 1]
+                _dots(asked, at, held, key, stride, size, first, stop, scale, weights)
+                softmax_in_place(weights, first, stop)
+                _dots(outer, at, held, width + key, stride, size, first, stop, scale, to_weights)
+                softmax_gradient_in_place(weights, to_weights, first, stop)
+                _spread(weights, outer, at, to_held, width + key, stride, size, first, stop)
+                _spread(to_weights, asked, at, to_held, key, stride, size, first, stop)
+                _mix(to_weights, held, key, stride, size, first, stop, outer, at)
+        scatter(outer, queries_grad, row)
+        scatter(to_held, memory_grad, row)

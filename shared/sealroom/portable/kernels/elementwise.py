@@ -1,0 +1,105 @@
+"""Kernels whose every output depends on one position of their inputs."""
+
+from enum import IntEnum
+
+from sealroom.portable.kernels.functions import exp, log, sigmoid, tanh
+from sealroom.portable.kernels.jit import Float, Int, Matrix, OutMatrix, OutVector, Vector, helper, kernel
+from sealroom.portable.kernels.lanes import LANES, flush, fma, if_less, load, maximum, splat, sqrt, store
+
+
+class Curve(IntEnum):
+    SILU, SIGMOID, TANH, RELU, GELU, EXP, LOG, SQRT = range(8)
+
+
+@helper
+def _value_and_slope(curve, x):
+    if curve == Curve.SILU:
+        gate = sigmoid(x)
+        return x * gate, fma(x * gate, 1.0 - gate, gate)
+    if curve == Curve.SIGMOID:
+        y = sigmoid(x)
+        return y, y * (1.0 - y)
+    if curve == Curve.TANH:
+        y = tanh(x)
+        return y, 1.0 - y * y
+    if curve == Curve.RELU:
+        return maximum(x, 0.0), if_less(0.0, x, 1.0, 0.0)
+    if curve == Curve.GELU:  # The tanh form, since (1 + tanh(u)) / 2 = sigmoid(2u).
+        linear, cubic = 1.5957691216057308, 1.5957691216057308 * 0.044715
+        gate = sigmoid(x * fma(x * x, cubic, linear))
+        return x * gate, fma(x * gate * (1.0 - gate), fma(x * x, 3 * cubic, linear), gate)
+    if curve == Curve.EXP:
+        y = exp(x)
+        return y, y
+    if curve == Curve.LOG:
+        return log(x), 1.0 / x
+    y = sqrt(x)
+    return y, 0.5 / y
+
+
+@kernel(Int, Vector, OutVector, OutVector)
+def apply_curve(curve, x, out, slopes):
+    """Fills `out`, and `slopes` with the derivative unless it is empty."""
+    for i in range(0, x.size, LANES):
+        left = x.size - i
+        y, slope = _value_and_slope(curve, load(x, i, left))
+        store(out, i, left, y)
+        if slopes.size:
+            store(slopes, i, left, slope)
+
+
+@kernel(Matrix, Matrix, Matrix, OutMatrix, OutMatrix)
+def gru(from_input, from_state, state, out, gates):
+    """A GRU's gating. The two projections and `gates` are laid out as [reset, update, candidate]."""
+    rows, width = state.shape
+    for row in range(rows):
+        for j in range(0, width, LANES):
+            left, at, r = width - j, row * width + j, 3 * row * width + j
+            z, n = r + width, r + 2 * width
+            reset = sigmoid(load(from_input, r, left) + load(from_state, r, left))
+            update = sigmoid(load(from_input, z, left) + load(from_state, z, left))
+            candidate = tanh(fma(reset, load(from_state, n, left), load(from_input, n, left)))
+            store(out, at, left, fma(update, load(state, at, left) - candidate, candidate))
+            if gates.size:
+                store(gates, r, left, reset)
+                store(gates, z, left, update)
+                store(gates, n, left, candidate)
+
+
+@kernel(Matrix, Matrix, Matrix, Matrix, OutMatrix, OutMatrix, OutMatrix)
+def gru_backward(grad, gates, from_state, state, input_grad, projection_grad, state_grad):
+    rows, width = state.shape
+    for row in range(rows):
+        for j in range(0, width, LANES):
+            left, at, r = width - j, row * width + j, 3 * row * width + j
+            z, n = r + width, r + 2 * width
+            reset, update, candidate = load(gates, r, left), load(gates, z, left), load(gates, n, left)
+            outer = load(grad, at, left)
+            fresh = outer * (1.0 - update)
+            to_candidate = flush(fresh * (1.0 - candidate * candidate))
+            to_projection = flush(to_candidate * reset)
+            to_reset = to_projection * (1.0 - reset) * load(from_state, n, left)
+            to_update = flush(fresh * update * (load(state, at, left) - candidate))
+            store(input_grad, r, left, to_reset)
+            store(input_grad, z, left, to_update)
+            store(input_grad, n, left, to_candidate)
+            store(projection_grad, r, left, to_reset)
+            store(projection_grad, z, left, to_update)
+            store(projection_grad, n, left, to_projection)
+            store(state_grad, at, left, flush(outer * update))
+
+
+@kernel(OutVector, OutVector, OutVector, OutVector, Float, Float, Float, Float, Float, Float)
+def adamw(weights, grads, means, squares, shrink, step, mean_rate, square_rate, correction, epsilon):
+    """One update, which also clears `grads`. Moments are flushed, or an idle weight's would decay to subnormals."""
+    for i in range(0, weights.size, LANES):
+        left = weights.size - i
+        grad, mean, square = flush(load(grads, i, left)), load(means, i, left), load(squares, i, left)
+        mean = flush(fma(grad - mean, mean_rate, mean))
+        square = fma(grad * grad - square, square_rate, square)
+        square = if_less(square, 1e-30, 0.0, square)
+        change = mean * step / fma(sqrt(square), correction, epsilon)
+        store(weights, i, left, load(weights, i, left) * shrink - change)
+        store(means, i, left, mean)
+        store(squares, i, left, square)
+        store(grads, i, left, splat(0.0))

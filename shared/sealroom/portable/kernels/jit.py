@@ -1,0 +1,43 @@
+"""How kernels are declared: one signature each, compiled at import and cached on disk."""
+
+from collections.abc import Callable
+from typing import Any
+from unittest.mock import patch
+
+import numba
+from numba import config, types
+
+from sealroom import kernel_cache
+
+Function = Callable[..., Any]
+
+# Argument types. Kernels read the first group and write the second; all but two are C-contiguous.
+Vector = types.Array(types.float32, 1, "C", readonly=True)
+Matrix = types.Array(types.float32, 2, "C", readonly=True)
+Stack = types.Array(types.float32, 3, "C", readonly=True)
+StridedMatrix = types.Array(types.float32, 2, "A", readonly=True)
+StridedStack = types.Array(types.float32, 3, "A", readonly=True)
+Indices = types.Array(types.int64, 1, "A", readonly=True)
+OutVector = types.float32[::1]
+OutMatrix = types.float32[:, ::1]
+OutStack = types.float32[:, :, ::1]
+Int, Float, Flag = types.int64, types.float32, types.boolean
+
+
+def kernel(*arguments: Any) -> Callable[[Function], Function]:
+    """Compiles a function for exactly these argument types. Never add `fastmath`: it reorders sums."""
+
+    def compile_now(function: Function) -> Function:
+        with patch.object(config, "CACHE_DIR", str(kernel_cache.directory())):
+            compiled: Function = numba.njit(arguments, cache=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+        return compiled
+
+    return compile_now
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call. It is inlined into them."""
+    inlined: Function = numba.njit(
+        forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )(function)
+    return inlined

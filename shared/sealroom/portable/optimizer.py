@@ -1,0 +1,95 @@
+"""AdamW over one flat buffer, without torch's autograd or `torch.optim`."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sealroom.portable.arithmetic import sum_to
+from sealroom.portable.kernels import elementwise
+from sealroom.portable.layers import copy_arrays
+from sealroom.portable.tape import FLOAT, Array, Tape, Value, lift
+from sealroom.portable.usage import UnportableError, current_usage
+
+_FLOPS_PER_WEIGHT = 14
+
+
+class AdamW:
+    """As `torch.optim.AdamW`, except that a parameter which the loss did not use has gradient zero.
+
+    It moves the model's trainable parameters into its own buffer, so a model has one optimizer at a time.
+    `learning_rate` may be changed between updates. With `clip`, a gradient of larger norm is scaled down to it.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        learning_rate: float,
+        weight_decay: float,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float = 1e-8,
+        clip: float | None = None,
+    ) -> None:
+        self.learning_rate, self._weight_decay = learning_rate, weight_decay
+        self._betas, self._epsilon, self._clip = betas, epsilon, clip
+        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        sizes = [parameter.numel() for parameter in parameters]
+        self._weights, self._grads, self._means, self._squares = np.zeros((4, sum(sizes)), FLOAT)
+        self._powers = np.ones(2)  # The betas to the power of the step, as running products: `pow` is not portable.
+        self._inputs: dict[int, tuple[Tensor, Value]] = {}
+        pieces = (np.split(flat, np.cumsum(sizes)[:-1]) for flat in (self._weights, self._grads))
+        for parameter, data, grad in zip(parameters, *pieces, strict=True):
+            value = Value(data.reshape(parameter.shape), needs_grad=True)
+            value.grad, value.owns_grad = grad.reshape(parameter.shape), True
+            np.copyto(value.data, parameter.detach().numpy(), casting="no")
+            parameter.data = torch.from_numpy(value.data)
+            self._inputs[id(parameter)] = parameter, value
+
+    def minimize(self, loss: Callable[..., Tensor], *args: Any) -> float:
+        """Makes one update down the gradient of `loss(*args)`, which runs fused, and returns that loss."""
+        tape = Tape(recording=True)
+        tape.inputs.update(self._inputs)
+        result = tape.run(lift, tape.run(loss, *args))
+        if any(tensor.grad_fn for tensor, _ in list(tape.inputs.values())[len(self._inputs) :]):
+            raise UnportableError("the loss passes a parameter through a torch operator; use sealroom.portable's ops")
+        if not math.isfinite(number := float(result.data.item())):
+            raise FloatingPointError(f"the loss is {number}: the fit has diverged")  # NaNs' bits differ by CPU.
+        result.add_grad(np.ones(result.shape, FLOAT))
+        tape.backward()
+        self._step()
+        return number
+
+    def _step(self) -> None:
+        if self._clip is not None:
+            norm = math.sqrt(sum_to(self._grads * self._grads, ()))
+            self._grads *= np.float32(min(1, self._clip / (norm + 1e-6)))
+        self._powers *= self._betas
+        first, second = self._powers.tolist()
+        elementwise.adamw(
+            self._weights,
+            self._grads,
+            self._means,
+            self._squares,
+            1 - self.learning_rate * self._weight_decay,
+            self.learning_rate / (1 - first),
+            1 - self._betas[0],
+            1 - self._betas[1],
+            1 / math.sqrt(1 - second),
+            self._epsilon,
+        )
+        if usage := current_usage.get():
+            usage.count(_FLOPS_PER_WEIGHT * self._weights.size, 0)
+
+    def _arrays(self) -> dict[str, Array]:
+        return {"means": self._means, "squares": self._squares, "powers": self._powers}
+
+    def state(self) -> dict[str, Array]:
+        """Copies of the moments, flat in parameter order, and of the bias corrections."""
+        return {name: array.copy() for name, array in self._arrays().items()}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        copy_arrays(state, self._arrays())

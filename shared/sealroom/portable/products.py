@@ -1,0 +1,130 @@
+"""Matrix products and attention."""
+
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from sealroom.portable.arithmetic import sum_to
+from sealroom.portable.kernels import attention as attention_kernels
+from sealroom.portable.kernels import indexing, products
+from sealroom.portable.layout import as_indices, as_rows
+from sealroom.portable.tape import FLOAT, Array, Operand, fused, lift, record
+
+_NO_PICKS = np.empty(0, np.int64)
+
+
+@fused
+def linear(
+    operand: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    *,
+    rows: ArrayLike | None = None,
+    sparse: bool = False,
+) -> Tensor:
+    """`operand @ weight + bias`, where `weight` is (inputs, outputs) and `bias` is a vector or has the result's shape.
+
+    With `rows`, `bias` is a table and `bias[rows]` is added. `sparse` skips the operand's zeros, which is faster for
+    one-hot input and gives the same numbers.
+    """
+    x, w = lift(operand), lift(weight)
+    inputs, outputs = w.data.shape
+    b = lift(np.zeros(outputs, FLOAT) if bias is None else bias)
+    shape = (*x.data.shape[:-1], outputs)
+    if rows is None:
+        picks, fits = _NO_PICKS, b.data.shape in ((outputs,), shape)
+    else:
+        picks = as_indices(rows)
+        picks, fits = picks.reshape(-1), picks.shape == shape[:-1] and b.data.shape[1:] == (outputs,)
+    if x.data.shape[-1] != inputs or not fits:
+        raise ValueError(
+            f"cannot multiply {x.shape} by {w.shape} and add {'' if rows is None else 'rows of '}{b.shape}"
+        )
+    a, out = as_rows(x.data), np.empty(shape, FLOAT)
+    if sparse:
+        used = products.multiply_sparse(a, w.data, as_rows(b.data), picks, as_rows(out))
+    else:
+        used = a.size
+        products.multiply(a, w.data, False, as_rows(b.data), picks, as_rows(out))
+
+    def backward(grad: Array) -> None:
+        g = as_rows(grad)
+        if x.needs_grad:
+            x_grad = np.empty(x.data.shape, FLOAT)
+            products.multiply(g, w.data, True, np.zeros((1, inputs), FLOAT), _NO_PICKS, as_rows(x_grad))
+            x.add_grad(x_grad)
+        if w.needs_grad:
+            w_grad = w.grad_buffer()
+            if sparse:
+                products.add_sparse_transposed(a, g, w_grad)
+            else:
+                products.multiply(a.T, g, False, w_grad, _NO_PICKS, w_grad)
+        if b.needs_grad:
+            if rows is not None:
+                indexing.add_to_rows(g, picks, b.grad_buffer())
+            else:
+                b.add_grad(grad if b.data.shape == shape else sum_to(g, (outputs,)))
+
+    flops = 2 * outputs * used, 2 * outputs * (used * w.needs_grad + a.size * x.needs_grad)
+    return record("linear", out, (x, w, b), backward, flops)
+
+
+def _multiply_each(a: Array, b: Array, transposed: bool) -> Array:
+    out = np.empty((*a.shape[:2], b.shape[1 if transposed else 2]), FLOAT)
+    products.multiply_each(a, b, transposed, out)
+    return out
+
+
+@fused
+def matmul(first: Operand, second: Operand) -> Tensor:
+    """`first @ second` for stacks of matrices with the same leading axes. For one shared matrix, use `linear`."""
+    x, y = lift(first), lift(second)
+    if min(x.data.ndim, y.data.ndim) < 2 or (*x.shape[:-2], x.shape[-1]) != y.shape[:-1]:
+        raise ValueError(f"cannot multiply {x.shape} by {y.shape}")
+    a, b = (value.data.reshape(prod(x.shape[:-2]), *value.shape[-2:]) for value in (x, y))
+    out = _multiply_each(a, b, False)
+
+    def backward(grad: Array) -> None:
+        g = grad.reshape(out.shape)
+        if x.needs_grad:
+            x.add_grad(_multiply_each(g, b, True).reshape(x.shape))
+        if y.needs_grad:
+            y.add_grad(_multiply_each(a.swapaxes(1, 2), g, False).reshape(y.shape))
+
+    work = 2 * a.size * b.shape[2]
+    flops = work, work * (x.needs_grad + y.needs_grad)
+    return record("matmul", out.reshape(*x.shape[:-1], b.shape[2]), (x, y), backward, flops)
+
+
+@fused
+def attention(
+    queries: Operand, memory: Operand, heads: int, *, causal: bool = False, window: int | None = None
+) -> Tensor:
+    """Scaled dot-product attention of `queries` (batch, positions, width) over `memory` (batch, length, 2 * width).
+
+    Each entry of `memory` is a key followed by its value. If `causal`, the queries are the last positions of the
+    memory and none sees a later one. `window` keeps only the latest that many of the entries that a query sees.
+    """
+    q, m = lift(queries), lift(memory)
+    (batch, positions, width), length = q.data.shape, m.data.shape[1]
+    if m.data.shape != (batch, length, 2 * width) or not 0 < heads <= width or width % heads or not positions:
+        raise ValueError(f"queries {q.shape} cannot attend to memory {m.shape} with {heads} heads")
+    stops = range(length - positions + 1, length + 1) if causal else [length] * positions
+    spans = [(0 if window is None else max(0, stop - window), stop) for stop in stops]
+    if spans[0][0] >= spans[0][1]:
+        raise ValueError("every query must see at least one entry of the memory")
+    operands = q.data.reshape(batch, positions * width), m.data.reshape(batch, length * 2 * width)
+    arguments = *operands, np.array(spans, np.int64), heads
+    out = np.empty(operands[0].shape, FLOAT)
+    attention_kernels.attend(*arguments, out)
+
+    def backward(grad: Array) -> None:
+        q_grad, m_grad = np.empty(operands[0].shape, FLOAT), np.empty(operands[1].shape, FLOAT)
+        attention_kernels.attend_backward(*arguments, grad.reshape(q_grad.shape), q_grad, m_grad)
+        q.add_grad(q_grad.reshape(q.data.shape))
+        m.add_grad(m_grad.reshape(m.data.shape))
+
+    product = 2 * batch * width * sum(stop - first for first, stop in spans)
+    return record("attention", out.reshape(q.data.shape), (q, m), backward, (2 * product, 5 * product))

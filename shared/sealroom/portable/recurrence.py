@@ -1,0 +1,68 @@
+"""Recurrences over sequences of different lengths."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from sealroom.portable.kernels import elementwise
+from sealroom.portable.layout import as_indices, concatenate, split, take
+from sealroom.portable.tape import FLOAT, Array, Operand, fused, lift, record
+from sealroom.portable.usage import current_usage
+
+
+@fused
+def scan(cell: Callable[..., Tensor], state: Operand, lengths: ArrayLike, *inputs: Operand) -> Tensor:
+    """The state of each row after `lengths[i]` steps of `state = cell(state, *(x[:, step] for x in inputs))`.
+
+    Rows are sorted by length so that those still running are a prefix, and no padding is computed. So `cell` must
+    treat rows independently, and get all that belongs to a row through `state` and `inputs`, which may be integers.
+    """
+    steps = as_indices(lengths)
+    shortest, longest = steps.min(initial=0), steps.max(initial=0)
+    if (
+        steps.shape != state.shape[:1]
+        or shortest < 0
+        or any(len(x) != len(steps) or x.shape[1] < longest for x in inputs)
+    ):
+        raise ValueError("scan needs one length per row, each from 0 to the steps that its inputs hold")
+    usage = current_usage.get()
+    allocated = usage.total_allocation if usage else 0
+
+    order = np.argsort(-steps, kind="stable")
+    ordered = [x.take(order, 0) if isinstance(x, np.ndarray) else take(x, order) for x in inputs]
+    running, finished, rows = take(state, order), [], len(steps)
+    for step, stopping in enumerate(np.bincount(steps)[:-1].tolist()):
+        if stopping:
+            rows -= stopping
+            running, done = split(running, (rows, stopping))
+            finished.append(done)
+        running = cell(running, *(x[:rows, step] for x in ordered))
+    result = take(concatenate([running, *reversed(finished)]), np.argsort(order))
+
+    if usage:
+        usage.largest_allocation = max(usage.largest_allocation, usage.total_allocation - allocated)
+    return result
+
+
+@fused
+def gru_gates(from_input: Operand, from_state: Operand, state: Operand) -> Tensor:
+    """The next state of `torch.nn.GRUCell`, given its input and its state (rows, width) projected to 3 * width."""
+    x, projected, h = lift(from_input), lift(from_state), lift(state)
+    rows, width = h.data.shape
+    if not x.data.shape == projected.data.shape == (rows, 3 * width):
+        raise ValueError(
+            f"a state {h.shape} needs projections {(rows, 3 * width)}, not {x.shape} and {projected.shape}"
+        )
+    out = np.empty((rows, width), FLOAT)
+    gates = np.empty((rows if x.needs_grad or projected.needs_grad or h.needs_grad else 0, 3 * width), FLOAT)
+    elementwise.gru(x.data, projected.data, h.data, out, gates)
+
+    def backward(grad: Array) -> None:
+        grads = gates, np.empty(gates.shape, FLOAT), np.empty(grad.shape, FLOAT)  # The first reuses the gates' room.
+        elementwise.gru_backward(grad, gates, projected.data, h.data, *grads)
+        for value, value_grad in zip((x, projected, h), grads, strict=True):
+            value.add_grad(value_grad)
+
+    return record("gru_gates", out, (x, projected, h), backward, None, gates.nbytes)

@@ -1,0 +1,79 @@
+"""Ops that work along the last axis."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from sealroom.portable.arithmetic import sum_to
+from sealroom.portable.kernels import rowwise
+from sealroom.portable.layout import as_indices, as_rows
+from sealroom.portable.tape import FLOAT, Array, Backward, Operand, Value, fused, lift, record
+
+
+def _groups(x: Value, classes: int) -> Array:
+    if not 0 < classes <= x.data.shape[-1] or x.data.shape[-1] % classes:
+        raise ValueError(f"the last axis of {x.shape} is not made of groups of {classes} classes")
+    return x.data.reshape(-1, classes)
+
+
+def _softmax_backward(x: Value, groups: Array) -> Backward:
+    def backward(grad: Array) -> None:
+        out = np.empty(groups.shape, FLOAT)
+        rowwise.softmax_backward(groups, grad.reshape(groups.shape), out)
+        x.add_grad(out.reshape(x.data.shape))
+
+    return backward
+
+
+@fused
+def softmax(logits: Operand) -> Tensor:
+    x = lift(logits)
+    groups, out = _groups(x, x.data.shape[-1]), np.empty(x.data.shape, FLOAT)
+    rowwise.softmax(groups, as_rows(out))
+    return record("softmax", out, (x,), _softmax_backward(x, groups), None)
+
+
+@fused
+def choose(logits: Operand, classes: int) -> Tensor:
+    """A straight-through choice in each run of `classes` logits.
+
+    Forward it is the exact one-hot of the largest, the lowest index on ties. Backward it is softmax.
+    """
+    x = lift(logits)
+    groups, out = _groups(x, classes), np.zeros(x.data.shape, FLOAT)
+    rowwise.mark_largest(groups, out.reshape(groups.shape))
+    return record("choose", out, (x,), _softmax_backward(x, groups), None)
+
+
+@fused
+def cross_entropy(logits: Operand, targets: ArrayLike) -> Tensor:
+    """The mean loss of logits (..., classes) against integer targets (...)."""
+    x, picks = lift(logits), as_indices(targets)
+    if picks.shape != x.data.shape[:-1] or not picks.size:
+        raise ValueError(f"logits {x.shape} need targets of shape {x.shape[:-1]}, and at least one; got {picks.shape}")
+    losses, slopes = np.empty(picks.size, FLOAT), np.empty(x.data.shape, FLOAT)
+    rowwise.cross_entropy(_groups(x, x.data.shape[-1]), picks.ravel(), losses, as_rows(slopes))
+    out = np.asarray(sum_to(losses, ()) / picks.size)
+
+    def backward(grad: Array) -> None:
+        x.add_grad(np.multiply(slopes, grad / picks.size, slopes))
+
+    return record("cross_entropy", out, (x,), backward, None, slopes.nbytes)
+
+
+@fused
+def layer_norm(operand: Operand, weight: Operand, bias: Operand, epsilon: float = 1e-5) -> Tensor:
+    x, w, b = lift(operand), lift(weight), lift(bias)
+    if not w.data.shape == b.data.shape == x.data.shape[-1:]:
+        raise ValueError(f"cannot normalize {x.shape} with weight {w.shape} and bias {b.shape}")
+    rows, out = as_rows(x.data), np.empty(x.data.shape, FLOAT)
+    rowwise.layer_norm(rows, w.data, b.data, epsilon, as_rows(out))
+
+    def backward(grad: Array) -> None:
+        x_grad = np.empty(x.data.shape, FLOAT)
+        rowwise.layer_norm_backward(
+            rows, w.data, epsilon, as_rows(grad), as_rows(x_grad), w.grad_buffer(), b.grad_buffer()
+        )
+        x.add_grad(x_grad)
+
+    return record("layer_norm", out, (x, w, b), backward, None)

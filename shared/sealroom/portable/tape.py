@@ -1,0 +1,195 @@
+"""Runs many ops as one autograd node.
+
+A node of torch's autograd costs more than most small kernels. So inside a `fused` function, tensors are
+replaced by light `Value`s, each op appends its backward step to a list, and torch sees only the whole.
+"""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from sealroom.portable.usage import current_usage
+
+Array = NDArray[Any]
+Operand = Tensor | Array  # Float32. An array is a constant.
+Backward = Callable[[Array], None]
+P, R = ParamSpec("P"), TypeVar("R")
+FLOAT = np.dtype(np.float32)
+
+
+class Value:
+    """What stands in for a tensor inside a fused function.
+
+    It has `shape`, `len`, `reshape`, slicing and + - * /, which `arithmetic` attaches. Torch's and NumPy's
+    functions refuse it, so unportable arithmetic cannot slip in.
+    """
+
+    __slots__ = ("data", "grad", "needs_grad", "owns_grad")
+    __array_ufunc__ = None
+
+    def __init__(self, data: Array, needs_grad: bool = False) -> None:
+        self.data, self.needs_grad = data, needs_grad
+        self.grad: Array | None = None
+        self.owns_grad = False  # Until then `grad` may be shared with other values, and must not be changed.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def add_grad(self, grad: Array) -> None:
+        """Adds a C-contiguous gradient of this value's shape, without copying the first."""
+        if not self.needs_grad:
+            return
+        if self.grad is None:
+            self.grad = grad
+        elif self.owns_grad:
+            self.grad += grad
+        else:
+            self.grad, self.owns_grad = np.asarray(self.grad + grad), True
+
+    def grad_buffer(self) -> Array:
+        """The gradient so far, for a kernel to add to in place."""
+        if self.grad is None:
+            self.grad = np.zeros(self.data.shape, FLOAT)
+        elif not self.owns_grad:
+            self.grad = self.grad.copy()
+        self.owns_grad = True
+        return self.grad
+
+
+class Tape:
+    """The backward steps of the ops run so far, and the tensors that they read."""
+
+    def __init__(self, recording: bool) -> None:
+        self.recording = recording
+        self.steps: list[tuple[Value, Backward]] = []
+        self.inputs: dict[int, tuple[Tensor, Value]] = {}  # By `id`; holding the tensor keeps that unique.
+
+    def run(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        token = _tape.set(self)
+        try:
+            return function(
+                *(lift(x) if isinstance(x, Tensor) and x.is_floating_point() else x for x in args), **kwargs
+            )
+        finally:
+            _tape.reset(token)
+
+    def admit(self, tensor: Tensor) -> Value:
+        value = Value(_checked(tensor.detach().numpy()), self.recording and tensor.requires_grad)
+        self.inputs[id(tensor)] = tensor, value
+        return value
+
+    def backward(self) -> None:
+        """Runs the steps last to first, freeing each one's arrays as it goes."""
+        while self.steps:
+            result, step = self.steps.pop()
+            if result.grad is not None:
+                step(result.grad)
+
+
+_tape: ContextVar[Tape] = ContextVar("tape")
+
+
+def _checked(array: Array) -> Array:
+    if array.dtype != FLOAT:
+        raise TypeError(f"portable ops take float32, not {array.dtype}")
+    return np.asarray(array, order="C")
+
+
+def lift(x: Any) -> Value:
+    """The value of a tensor, array or number on the current tape."""
+    if type(x) is Value:
+        return x
+    if isinstance(x, np.ndarray):
+        return Value(_checked(x))
+    tape = _tape.get()
+    if known := tape.inputs.get(id(x)):
+        return known[1]
+    return tape.admit(x) if isinstance(x, Tensor) else Value(np.array(x, FLOAT))
+
+
+def record(
+    name: str,
+    data: Array,
+    inputs: Sequence[Value],
+    backward: Backward,
+    flops: tuple[int, int] | None = (0, 0),
+    saved: int = 0,
+) -> Tensor:
+    """Ends an op: wraps its C-contiguous output, and schedules `backward` if any input needs a gradient.
+
+    For the meter, `flops` is (forward, backward), or None if uncounted, and `saved` is the bytes kept besides `data`.
+    """
+    result = Value(data)
+    if usage := current_usage.get():
+        backward = usage.count_op(name, data, inputs, backward, flops, saved)
+    for value in inputs:
+        if value.needs_grad:
+            result.needs_grad = True
+            _tape.get().steps.append((result, backward))
+            break
+    return cast(Tensor, result)
+
+
+class _Node(torch.autograd.Function):
+    """Joins a tape that has already run to torch's graph."""
+
+    @staticmethod
+    def forward(ctx: Any, tape: Tape, results: list[Value], *inputs: Tensor) -> tuple[Tensor, ...]:
+        outputs = tuple(torch.from_numpy(np.require(result.data, requirements="W")) for result in results)
+        ctx.tape, ctx.results = tape, results
+        ctx.save_for_backward(*inputs, *outputs)
+        return outputs
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        _ = ctx.saved_tensors  # Raises if any was changed in place since the forward pass.
+        tape, ctx.tape = ctx.tape, None
+        if tape is None:
+            raise RuntimeError("a fused function can be differentiated only once")
+        for result, grad in zip(ctx.results, grads, strict=True):
+            result.add_grad(_checked(grad.numpy()))
+        tape.backward()
+        values = [value for _, value in tape.inputs.values()]
+        return None, None, *(None if value.grad is None else torch.from_numpy(value.grad_buffer()) for value in values)
+
+
+def fused(function: Callable[P, R]) -> Callable[P, R]:
+    """Makes a function of portable ops, returning a tensor or a tuple of them, into one autograd node.
+
+    It may read parameters, branch and loop freely. Called by another fused function, it joins that one's tape.
+    """
+
+    @wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        if _tape.get(None) is not None:
+            return function(*args, **kwargs)
+        tape = Tape(torch.is_grad_enabled())
+        returned = tape.run(function, *args, **kwargs)
+        results = [tape.run(lift, x) for x in (returned if isinstance(returned, tuple) else [returned])]
+        outputs = _Node.apply(tape, results, *(tensor for tensor, _ in tape.inputs.values()))  # type: ignore[no-untyped-call]
+        return cast(R, outputs if isinstance(returned, tuple) else outputs[0])
+
+    return wrapper
+
+
+def inference(function: Callable[P, Tensor]) -> Callable[P, Array]:
+    """As `fused`, but keeps nothing for gradients and returns a NumPy array."""
+
+    @wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Array:
+        tape = Tape(recording=False)
+        return cast(Value, tape.run(lift, tape.run(function, *args, **kwargs))).data
+
+    return wrapper

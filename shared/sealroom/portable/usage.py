@@ -1,0 +1,118 @@
+"""Watches a computation: what it costs, and whether it strays from the portable ops."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+if TYPE_CHECKING:
+    from sealroom.portable.tape import Array, Backward, Value
+
+# Torch operators that only move floats, or round each output once. Autograd itself needs `add` and the fills.
+_EXACT = frozenset(
+    {"_local_scalar_dense", "_to_copy", "_unsafe_view", "cat", "clone", "copy_", "detach", "lift_fresh", "stack"}
+    | {"empty", "empty_like", "new_empty_strided", "fill_", "ones", "ones_like", "zero_", "zeros", "zeros_like"}
+    | {"add", "add_", "sub", "sub_", "mul", "mul_", "neg", "select_backward", "slice_backward"}
+)
+
+
+class UnportableError(RuntimeError):
+    """A float operation whose bits may depend on the CPU ran where the same bits were promised."""
+
+
+@dataclass
+class Usage:
+    """What the ops declared, forward and backward. Allocations are bytes of outputs, saved arrays and gradients."""
+
+    flops: int = 0  # Of products, sums and arithmetic, as executed; a multiply-add is two.
+    largest_allocation: int = 0  # By one op, with the ops inside it if it is a scan.
+    largest_self_allocation: int = 0  # By one op alone.
+    total_allocation: int = 0
+    uncounted: set[str] = field(default_factory=set)  # Operators that ran and declare no FLOPs.
+
+    def count(self, flops: int, allocated: int) -> None:
+        self.flops += flops
+        self.total_allocation += allocated
+        self.largest_self_allocation = max(self.largest_self_allocation, allocated)
+        self.largest_allocation = max(self.largest_allocation, allocated)
+
+    def count_op(
+        self,
+        name: str,
+        data: "Array",
+        inputs: Sequence["Value"],
+        backward: "Backward",
+        flops: tuple[int, int] | None,
+        saved: int,
+    ) -> "Backward":
+        """Counts an op's forward pass, and returns a backward step that counts itself."""
+        if flops is None:
+            self.uncounted.add(name)
+        forward_flops, backward_flops = flops or (0, 0)
+        self.count(forward_flops, _new_bytes(data, [value.data for value in inputs]) + saved)
+
+        def counted(grad: "Array") -> None:
+            old = [grad, *(value.grad for value in inputs)]
+            backward(grad)
+            self.count(backward_flops, sum(_new_bytes(value.grad, old) for value in inputs))
+
+        return counted
+
+
+def _new_bytes(array: "Array | None", old: Sequence["Array | None"]) -> int:
+    """The size of an array, unless it is a view of an old one."""
+
+    def memory(of: "Array") -> int:
+        return id(of if of.base is None else of.base)
+
+    return 0 if array is None or memory(array) in {memory(x) for x in old if x is not None} else array.nbytes
+
+
+current_usage: ContextVar[Usage | None] = ContextVar("usage", default=None)
+
+
+class _Watch(TorchDispatchMode):
+    """Reports each torch operator that computes on floats and is not known to be exact."""
+
+    def __init__(self, report: Callable[[str], None]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._report = report
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Otherwise the first operator imports torch's compiler, which takes a second.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        result = func(*args, **kwargs)
+        # `alpha` makes add a multiply-add, which only some CPUs fuse.
+        exact = func.is_view or (func.overloadpacket.__name__ in _EXACT and "alpha" not in kwargs)
+        if not exact and any(isinstance(x, Tensor) and x.is_floating_point() for x in tree_leaves((args, result))):
+            self._report(str(func.overloadpacket))
+        return result
+
+
+def strict() -> AbstractContextManager[Any]:
+    """Inside this context, a torch operator whose bits may depend on the CPU raises `UnportableError`."""
+
+    def refuse(name: str) -> None:
+        raise UnportableError(f"{name} may give different bits on another CPU; use sealroom.portable's ops")
+
+    return _Watch(refuse)
+
+
+@contextmanager
+def meter() -> Iterator[Usage]:
+    """Collects the cost of the ops and optimizer steps run inside. It slows them, so take timings outside it."""
+    usage = Usage()
+    token = current_usage.set(usage)
+    try:
+        with _Watch(usage.uncounted.add):
+            yield usage
+    finally:
+        current_usage.reset(token)

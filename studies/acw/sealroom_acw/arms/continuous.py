@@ -1,0 +1,102 @@
+"""Controls whose state is floats."""
+
+import numpy as np
+from torch import Tensor
+
+from sealroom import portable as ops
+from sealroom.portable import MLP, Array, GRUCell, Linear, Operand, Rng
+from sealroom_acw.architecture import Architecture, Shape
+from sealroom_acw.arms.base import Bank
+from sealroom_acw.arms.recurrent import (
+    BridgedArm,
+    Cell,
+    RecurrentArm,
+    build_reader,
+    float_facts,
+    split_layer,
+    with_addresses,
+)
+
+
+class AddressedContinuous(BridgedArm):
+    """One float per register. An event, still coded as hard symbols, replaces the addressed one."""
+
+    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+        super().__init__(shape, sizes, rng, shape.dimension)
+        code = shape.dimension * shape.field
+        self.coder = Linear(shape.event_features, code, rng)
+        self.updater = MLP(code + 2 * shape.dimension, sizes.continuous_hidden, 1, rng)
+        self.facts = float_facts(shape.dimension, 1, addressed=True)
+
+    def cell(self, bank: Bank) -> Cell:
+        codes = ops.choose(self.coder(bank.features), self.shape.field)
+        weight, by_event = split_layer(self.updater.first, with_addresses(codes, bank, self.shape))
+
+        def step(state: Tensor, events: Array) -> Tensor:
+            replacement = self.updater.finish(ops.linear(state, weight, by_event, rows=events))
+            return ops.overwrite(state, bank.addresses[events], replacement)
+
+        return step
+
+
+def _gru_cell(gru: GRUCell, bank: Bank, shape: Shape) -> Cell:
+    by_event = gru.from_input(with_addresses(bank.features, bank, shape))
+    return lambda state, events: gru.finish(ops.take(by_event, events), state)
+
+
+class Gru(BridgedArm):
+    """A GRU over the raw event features and the address."""
+
+    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+        super().__init__(shape, sizes, rng, sizes.gru_width)
+        self.gru = GRUCell(shape.event_features + shape.dimension, sizes.gru_width, rng)
+        self.facts = float_facts(sizes.gru_width, 3 * sizes.gru_width)
+
+    def cell(self, bank: Bank) -> Cell:
+        return _gru_cell(self.gru, bank, self.shape)
+
+
+class SourceRetained(RecurrentArm):
+    """The diagnostic upper bound: a wide GRU whose reader is also shown the source."""
+
+    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+        super().__init__(shape)
+        width, kept = sizes.retained_width, sizes.retained_width + shape.source_features
+        self.writer = Linear(shape.source_features, width, rng)
+        self.gru = GRUCell(shape.event_features + shape.dimension, width, rng)
+        self.reader = build_reader(kept, sizes.retained_hidden, shape, sizes, rng)
+        self.facts = float_facts(kept, 3 * width)
+
+    def start(self, sources: Array) -> Tensor:
+        return self.writer.forward(sources)
+
+    def cell(self, bank: Bank) -> Cell:
+        return _gru_cell(self.gru, bank, self.shape)
+
+    def seen(self, state: Operand, sources: Array) -> Tensor:
+        return ops.concatenate([state, sources], 1)
+
+
+class AnswerMotor(RecurrentArm):
+    """Reads the source and the mean event, so it cannot tell one order of events from another.
+
+    The state is [source, sum of events, number of events], from which the mean can be resumed exactly.
+    """
+
+    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+        super().__init__(shape)
+        summary = shape.source_features + shape.event_features
+        self.reader = build_reader(summary, sizes.motor_hidden, shape, sizes, rng)
+        self.facts = float_facts(summary + 1, 0)
+
+    def start(self, sources: Array) -> Tensor:
+        return ops.concatenate([sources, np.zeros((len(sources), self.shape.event_features + 1), np.float32)], 1)
+
+    def cell(self, bank: Bank) -> Cell:
+        column = np.ones((len(bank.features), 1), np.float32)
+        by_event = np.hstack([np.zeros((len(column), self.shape.source_features), np.float32), bank.features, column])
+        return lambda state, events: state + ops.take(by_event, events)
+
+    def seen(self, state: Operand, sources: Array) -> Tensor:
+        source, events, count = ops.split(state, (self.shape.source_features, self.shape.event_features, 1), 1)
+        return ops.concatenate([source, events / (1 + ops.relu(count - 1))], 1)  # The mean of no events is zero.

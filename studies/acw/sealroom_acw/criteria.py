@@ -1,0 +1,168 @@
+"""The frozen pass and kill criteria (protocol section 8), one row each."""
+
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from statistics import median
+from typing import Literal
+
+from sealroom.decision import Criterion
+from sealroom_acw.findings import Findings
+from sealroom_acw.plan import clears
+from sealroom_acw.protocol import AcwProtocol
+from sealroom_acw.reports import Score
+from sealroom_acw.settings import DepthBar, exactly
+
+Comparison = Literal[">=", ">", "<=", "=="]
+COMPARE = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "==": operator.eq}
+
+
+@dataclass(frozen=True)
+class DomainRule:
+    """Something that the treatment has to achieve on one domain."""
+
+    name: str
+    measure: Callable[[Score], Fraction]
+    comparison: Comparison
+    threshold: Fraction
+    description: str
+
+    def holds(self, score: Score) -> bool:
+        return bool(COMPARE[self.comparison](self.measure(score), self.threshold))
+
+
+def validity(found: Findings) -> list[Criterion]:
+    """If any of these fails, the study says nothing about its hypothesis."""
+    protocol = found.protocol
+    scores = [score for by_domain in found.scores.values() for score in by_domain.values()]
+    pilot = found.curricula.faults(protocol) if found.curricula else None
+    compiled = _sum(report.wrong_answers for report in found.compiled.values())
+    writes = _sum(score.legal_writes.misses for score in scores if score.legal_writes)
+    leaks = _sum(score.interventions.source_swap.misses for score in scores if not protocol.arm(score.arm).keeps_source)
+    must_be_zero = [
+        ("affine_control", found.affine.failures, "failures of the exact affine control"),
+        ("pilot_agreement", pilot, "differences or gaps among the pilot's replicas"),
+        ("compiled_control", compiled, "wrong answers from the compiled sparse-register control"),
+        ("evidence_complete", len(found.defects), "missing or duplicate reports, checkpoints or resource fields"),
+        ("label_counts", len(found.mischarged), "fits charged for other labels than the protocol declares"),
+        ("illegal_writes", writes, "addressed updates that changed another register"),
+        ("source_leaks", leaks, "answers that changed with a source that should have been deleted"),
+    ]
+    return [*(_criterion(name, count, "==", 0, text) for name, count, text in must_be_zero), _direct_state_gate(found)]
+
+
+def hypothesis(found: Findings) -> list[Criterion]:
+    """The hypothesis stands only if all of these pass."""
+    protocol, bars = found.protocol, found.protocol.thresholds
+    rules, treatment = domain_rules(protocol), protocol.arm_in("treatment")
+    development, confirmation = found.of(treatment, "development"), found.of(treatment, "confirmation")
+
+    def deciding_figure(rule: DomainRule) -> Fraction | None:
+        """The worst over all development domains and as many of the best confirmation domains as have to pass."""
+        higher_is_better = rule.comparison == ">="
+        best = sorted(map(rule.measure, confirmation), reverse=higher_is_better)[: bars.confirmation_domains]
+        figures = [*map(rule.measure, development), *best]
+        return (min if higher_is_better else max)(figures) if figures else None
+
+    def passing(scores: list[Score]) -> int | None:
+        return _sum(all(rule.holds(score) for rule in rules) for score in scores)
+
+    primary = endpoint(found, treatment)
+    controls = [figure for arm in protocol.arms_in("control") if (figure := endpoint(found, arm)) is not None]
+    margin = primary - max(controls) if primary is not None and controls else None
+    seeds, depth = len(protocol.seeds.development), protocol.evaluation.primary_depth
+    rows: list[tuple[str, Fraction | int | None, Comparison, Fraction | int, str]] = [
+        *((rule.name, deciding_figure(rule), rule.comparison, rule.threshold, rule.description) for rule in rules),
+        ("development_domains", passing(development), ">=", seeds, "development domains that meet every bar"),
+        ("confirmation_domains", passing(confirmation), ">=", bars.confirmation_domains, "sealed domains that do"),
+        ("primary_endpoint", primary, ">=", exactly(bars.primary), f"median sealed state exactness at depth {depth}"),
+        ("control_margin", margin, ">=", exactly(bars.margin), "lead over the strongest equal-label control"),
+        ("no_control_tie", margin, ">", exactly(bars.tie), "the same lead, against the band that counts as a tie"),
+    ]
+    return [_criterion(*row) for row in rows]
+
+
+def domain_rules(protocol: AcwProtocol) -> list[DomainRule]:
+    bars = protocol.thresholds
+    return [
+        *(rule for bar in bars.depths for rule in _depth_rules(bar)),
+        DomainRule(
+            "donor_following",
+            lambda score: score.interventions.donor.scalar,
+            ">=",
+            exactly(bars.donor),
+            "answers that follow a donor's packet",
+        ),
+        DomainRule(
+            "shuffled_packets",
+            lambda score: score.interventions.shuffled.scalar,
+            "<=",
+            Fraction(1, protocol.domain.field_size) + exactly(bars.shuffled_above_chance),
+            "answers still right after packets are shuffled",
+        ),
+        DomainRule(
+            "new_reader_scalar",
+            lambda score: min(depth.new_reader.scalar for depth in score.depths),
+            ">=",
+            exactly(bars.new_reader.scalar),
+            "a new reader's scalar accuracy at its worst depth",
+        ),
+        DomainRule(
+            "new_reader_exact",
+            lambda score: min(depth.new_reader.exact for depth in score.depths),
+            ">=",
+            exactly(bars.new_reader.exact),
+            "a new reader's state exactness at its worst depth",
+        ),
+    ]
+
+
+def endpoint(found: Findings, arm: str) -> Fraction | None:
+    """An arm's median state exactness over the confirmation domains, at the primary depth."""
+    figures = [score.at(found.protocol.evaluation.primary_depth).exact for score in found.of(arm, "confirmation")]
+    return median(figures) if figures else None
+
+
+def _depth_rules(bar: DepthBar) -> list[DomainRule]:
+    n = bar.depth
+    return [
+        DomainRule(f"depth_{n}_scalar", lambda s: s.at(n).scalar, ">=", exactly(bar.scalar), "answers that are right"),
+        DomainRule(f"depth_{n}_exact", lambda s: s.at(n).exact, ">=", exactly(bar.exact), "histories wholly right"),
+    ]
+
+
+def _direct_state_gate(found: Findings) -> Criterion:
+    protocol, bar = found.protocol, found.protocol.thresholds.gate
+    gate = [score.at(bar.depth) for score in found.of(protocol.arm_in("gate"), "development")]
+    return Criterion(
+        name="direct_state_gate",
+        passed=len(gate) == len(protocol.seeds.development) and all(clears(accuracy, bar) for accuracy in gate),
+        value=_pair(min(a.scalar for a in gate), min(a.exact for a in gate)) if gate else None,
+        threshold=_pair(bar.scalar, bar.exact),
+        description=f"worst scalar accuracy / state exactness at depth {bar.depth} of the arm given the true states",
+    )
+
+
+def _criterion(
+    name: str, value: Fraction | int | None, comparison: Comparison, threshold: Fraction | int, description: str
+) -> Criterion:
+    """A figure that was never measured does not pass."""
+    return Criterion(
+        name=name,
+        passed=value is not None and COMPARE[comparison](value, threshold),
+        value=float(value) if isinstance(value, Fraction) else value,
+        threshold=float(threshold) if isinstance(threshold, Fraction) else threshold,
+        comparison=comparison,
+        description=description,
+    )
+
+
+def _pair(scalar: Fraction | float, exact: Fraction | float) -> str:
+    return f"{float(scalar):.1%} / {float(exact):.1%}"
+
+
+def _sum(counts: Iterable[int]) -> int | None:
+    """None if nothing was counted."""
+    listed = list(counts)
+    return sum(listed) if listed else None

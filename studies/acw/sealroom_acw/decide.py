@@ -1,0 +1,44 @@
+"""The verdict (protocol section 8): INVALID if the experiment itself failed, and otherwise GO or NO_GO."""
+
+from sealroom.decision import Conclusion, Criterion
+from sealroom.evidence import Evidence
+from sealroom_acw import criteria
+from sealroom_acw.findings import Findings
+from sealroom_acw.protocol import AcwProtocol
+from sealroom_acw.results import results
+
+
+def decide(protocol: AcwProtocol, evidence: Evidence) -> Conclusion:
+    found = Findings.gather(protocol, evidence)
+    validity, hypothesis = criteria.validity(found), criteria.hypothesis(found)
+    if broken := [criterion for criterion in validity if not criterion.passed]:
+        verdict, explanation = (
+            "INVALID",
+            f"The study says nothing about its hypothesis, because {_why(broken[0], found)}.",
+        )
+    elif missed := [criterion.name for criterion in hypothesis if not criterion.passed]:
+        verdict = "NO_GO"
+        explanation = (
+            f"The experiment was sound, but the addressed packet missed {len(missed)} of its {len(hypothesis)} "
+            f"preregistered criteria, starting with {missed[0]}."
+        )
+    else:
+        verdict = "GO"
+        explanation = (
+            "The addressed packet learned the hidden state from answers alone, on public and sealed domains, "
+            "and beat every equal-label control by the preregistered margin."
+        )
+    return Conclusion(
+        verdict=verdict, explanation=explanation, criteria=(*validity, *hypothesis), results=results(found)
+    )
+
+
+def _why(broken: Criterion, found: Findings) -> str:
+    if found.defects and (broken.name == "evidence_complete" or broken.value is None):
+        return f"its evidence is defective ({found.defects[0]})"
+    if broken.name == "direct_state_gate":
+        return (
+            "even the arm that was given the true states failed to learn the task "
+            f"(scalar accuracy / state exactness {broken.value}, where {broken.threshold} was required)"
+        )
+    return f"it allows no {broken.description} and counted {broken.value}"

@@ -1,0 +1,83 @@
+"""The frozen evaluator (protocol section 7). Scoring a fit again gives the same bytes."""
+
+import math
+from collections.abc import Iterator
+from itertools import accumulate
+
+from sealroom import portable
+from sealroom.canonical import sha256
+from sealroom.jobs import ScoreJob
+from sealroom.log.events import WEIGHTS_FILE
+from sealroom_acw import layout
+from sealroom_acw.arms import Arm, Bank, build_arm
+from sealroom_acw.interventions import Rollout, advance_checking_writes, intervene
+from sealroom_acw.layout import Array
+from sealroom_acw.new_reader import train_new_reader
+from sealroom_acw.protocol import AcwProtocol
+from sealroom_acw.reports import Accuracy, CheckpointScore, DepthScore, LossPoint, Resources, Score, Tally
+
+LOSS_POINTS = 68
+
+
+def score(job: ScoreJob[AcwProtocol]) -> Score:
+    protocol, data, files = job.protocol, job.data, job.fit.files
+    bank = Bank(data.load(layout.EVENT_FEATURES), data.load(layout.EVENT_ADDRESSES))
+    arm = build_arm(job.fit.cell.arm, protocol.shape, protocol.architecture, 0)
+    portable.load_weights(arm, files.load(WEIGHTS_FILE))
+    new_reader = train_new_reader(arm, bank, data, protocol)
+
+    depths, writes = [], []
+    for depth in protocol.histories.depths:
+        sources, events, truth, new_truth = _histories(job, depth)
+        if arm.facts.addressed:
+            state, legal = advance_checking_writes(arm, bank, arm.write(sources), events)
+            writes.append(legal)
+        else:
+            state = arm.advance(arm.write(sources), bank, events)
+        answers, new_answers = arm.answer_all(state, sources), new_reader.answer_all(arm.reader_input(state, sources))
+        depths.append(
+            DepthScore(depth=depth, reader=Accuracy.of(answers, truth), new_reader=Accuracy.of(new_answers, new_truth))
+        )
+        if depth == protocol.evaluation.primary_depth:
+            primary = Rollout(sources, state, answers, truth)
+
+    return Score(
+        arm=job.fit.cell.arm,
+        depths=tuple(depths),
+        interventions=intervene(arm, bank, primary, data, protocol),
+        legal_writes=Tally(hits=sum(w.hits for w in writes), total=sum(w.total for w in writes)) if writes else None,
+        # This loads each checkpoint into the arm, so nothing after it may use the arm.
+        checkpoints=tuple(_checkpoints(job, arm, bank, Accuracy.of(primary.answers, primary.truth))),
+        loss_curve=tuple(_thinned(files.load(layout.LOSSES))),
+        resources=Resources.model_validate(files.load(layout.RESOURCES)),
+    )
+
+
+def _histories(job: ScoreJob[AcwProtocol], depth: int) -> list[Array]:
+    names = ("source_features", "event_ids", "public_answers", "new_answers")
+    return [job.data.load(f"{layout.evaluation(depth)}/{name}.npy") for name in names]
+
+
+def _checkpoints(job: ScoreJob[AcwProtocol], arm: Arm, bank: Bank, finished: Accuracy) -> Iterator[CheckpointScore]:
+    """Rehash each label checkpoint and score it at the primary depth. The adjudicator notices any that is absent."""
+    protocol, files = job.protocol, job.fit.files
+    sources, events, truth, _ = _histories(job, protocol.evaluation.primary_depth)
+    scored = {sha256(files[WEIGHTS_FILE]): finished}
+    updates_so_far = accumulate(protocol.training.updates_by_round(protocol.curriculum.rounds))
+    for round_number, (labels, updates) in enumerate(zip(protocol.checkpoint_labels, updates_so_far, strict=True)):
+        name = layout.checkpoint(round_number)
+        if name not in files:
+            continue
+        digest = sha256(files[name])
+        if digest not in scored:
+            portable.load_weights(arm, files.load(name))
+            scored[digest] = Accuracy.of(arm.answer_all(arm.advance(arm.write(sources), bank, events), sources), truth)
+        yield CheckpointScore(labels=labels, updates=updates, sha256=digest, accuracy=scored[digest])
+
+
+def _thinned(losses: Array) -> Iterator[LossPoint]:
+    width = max(1, math.ceil(len(losses) / LOSS_POINTS))
+    for start in range(0, len(losses), width):
+        window = losses[start : start + width].tolist()
+        mean = math.fsum(window) / len(window)
+        yield LossPoint(updates=start + len(window), loss=round(mean, 5) if math.isfinite(mean) else None)

@@ -1,0 +1,62 @@
+"""The trainer's part: train one arm, round by round, on the labels released so far (protocol sections 5B and 8).
+
+Nothing that this module imports can generate a domain or knows a domain's seed.
+"""
+
+import numpy as np
+
+from sealroom import portable
+from sealroom.jobs import FitJob, Fitted
+from sealroom_acw import layout, resources
+from sealroom_acw.arms import Arm, Bank, Histories, build_arm
+from sealroom_acw.layout import Array
+from sealroom_acw.messages import PacketQuery, RoundReply
+from sealroom_acw.protocol import TrainerView
+from sealroom_acw.training import Labels, Training
+
+
+def fit(job: FitJob[TrainerView]) -> Fitted:
+    """Labels that the fit was not given in advance come from the oracle, which only the pilot may ask."""
+    protocol, data = job.protocol, job.data
+    bank = Bank(data.load(layout.EVENT_FEATURES), data.load(layout.EVENT_ADDRESSES))
+    histories = Histories(
+        data.load(layout.TRAIN_SOURCES),
+        data.load(layout.TRAIN_EVENTS),
+        data.load(layout.TRAIN_LENGTHS),
+        data.load(layout.LABEL_STATES) if layout.LABEL_STATES in data else None,
+    )
+    queries, answers = data.load(layout.LABEL_QUERIES), data.load(layout.LABEL_ANSWERS)
+
+    arm = build_arm(job.arm, protocol.shape, protocol.architecture, job.seed)
+    training = Training.of_arm(arm, bank, histories, protocol.training, job.seed)
+    losses, checkpoints = [], {}
+    for round_number, updates in enumerate(protocol.training.updates_by_round(protocol.curriculum.rounds)):
+        released = protocol.curriculum.initial_labels + round_number
+        if queries.shape[1] < released:
+            reply = RoundReply.model_validate(job.ask(_hard_packets(arm, bank, histories)))
+            queries, answers = np.column_stack([queries, reply.query_ids]), np.column_stack([answers, reply.answers])
+        losses.append(training.run(records(queries[:, :released], answers[:, :released]), updates))
+        checkpoints[layout.checkpoint(round_number)] = portable.weights(arm)
+
+    weights, optimizer = portable.weights(arm), training.state()
+    # Measuring takes optimizer steps, so it comes after everything that the fit hands back has been copied.
+    record, measurements = resources.measure(arm, bank, histories, queries[:, 0], answers[:, 0], protocol.training)
+    return Fitted(
+        weights,
+        files=checkpoints
+        | {layout.OPTIMIZER: optimizer, layout.LOSSES: np.concatenate(losses), layout.RESOURCES: record},
+        measurements=measurements,
+        replay="any_cpu",
+    )
+
+
+def records(queries: Array, answers: Array) -> Labels:
+    """Tables with a row for each history, as records in (history, query) order."""
+    order = np.argsort(queries, axis=1)
+    rows = np.repeat(np.arange(len(queries)), queries.shape[1])
+    return Labels(rows, *(np.take_along_axis(table, order, axis=1).ravel() for table in (queries, answers)))
+
+
+def _hard_packets(arm: Arm, bank: Bank, histories: Histories) -> PacketQuery:
+    packets = arm.advance(arm.write(histories.sources), bank, histories.events, histories.lengths)
+    return PacketQuery(history_ids=tuple(range(len(packets))), packets=packets.tolist())

@@ -1,0 +1,71 @@
+"""The causal interventions on a frozen arm (protocol section 7). Each is really run, never inferred."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sealroom.files import Files
+from sealroom_acw import algebra, event_words, layout
+from sealroom_acw.arms import Arm, Bank
+from sealroom_acw.event_words import Word
+from sealroom_acw.layout import Array
+from sealroom_acw.protocol import AcwProtocol
+from sealroom_acw.reports import Accuracy, Interventions, Tally
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """An arm's pass over the evaluation histories of one depth."""
+
+    sources: Array
+    state: Array
+    answers: Array
+    truth: Array
+
+
+def advance_checking_writes(arm: Arm, bank: Bank, state: Array, events: Array) -> tuple[Array, Tally]:
+    """Advance one event at a time, and count the updates that left every other register byte-identical."""
+    rows, illegal = np.arange(len(state)), 0
+    for column in events.T:
+        before = _bytes(state).copy()
+        state = arm.advance(state, bank, column[:, None])
+        changed = _bytes(state) != before
+        changed[rows, bank.addresses[column]] = False
+        if changed.any():
+            illegal += int(changed.any(axis=(1, 2)).sum())
+    return state, Tally(hits=events.size - illegal, total=events.size)
+
+
+def intervene(arm: Arm, bank: Bank, rollout: Rollout, data: Files, protocol: AcwProtocol) -> Interventions:
+    sources, state, truth = rollout.sources, rollout.state, rollout.truth
+    donors = np.roll(np.arange(len(state)), -1)
+    # One random cycle through all histories, so that none keeps its own packet.
+    cycle = np.random.default_rng(protocol.evaluation.shuffle_seed).permutation(len(state))
+    shuffle = cycle[donors][np.argsort(cycle)]
+
+    field, dimension = protocol.domain.field_size, protocol.domain.dimension
+    successors = algebra.successors(data.load(layout.truth("events")), field, dimension)
+    final = data.load(f"{layout.evaluation(protocol.evaluation.primary_depth)}/final_states.npy")
+    endpoints = algebra.number(final[: protocol.evaluation.event_word_histories].T, field)
+
+    def same_answers(find: Callable[[Array, int], tuple[Word, Word] | None]) -> Array:
+        pairs = {row: pair for row, endpoint in enumerate(endpoints) if (pair := find(successors, endpoint))}
+        if not pairs:
+            return np.zeros(0, bool)
+        rows, words = np.repeat(list(pairs), 2), np.reshape(list(pairs.values()), (-1, 2))
+        answers = arm.answer_all(arm.advance(state[rows], bank, words), sources[rows])
+        return np.asarray((answers[0::2] == answers[1::2]).all(axis=1))
+
+    return Interventions(
+        donor=Accuracy.of(arm.answer_all(state[donors], sources), truth[donors]),
+        shuffled=Accuracy.of(arm.answer_all(state[shuffle], sources), truth),
+        source_swap=Tally.of(arm.answer_all(state, sources[donors]) == rollout.answers),
+        equivalent_words=Tally.of(same_answers(event_words.equivalent)),
+        distinct_words=Tally.of(~same_answers(event_words.distinct)),
+    )
+
+
+def _bytes(state: Array) -> Array:
+    """(histories, registers, bytes), so that a NaN equals itself and 0.0 differs from -0.0."""
+    return np.ascontiguousarray(state).view(np.uint8).reshape(*state.shape, -1)

@@ -1,0 +1,75 @@
+"""The order of the study: controls, pilot, curricula, development, freeze, confirmation."""
+
+from collections.abc import Iterator, Sequence
+
+from sealroom.cells import Check, Domain, Fit, Freeze, Stage
+from sealroom.evidence import Evidence
+from sealroom_acw.protocol import AcwProtocol
+from sealroom_acw.reports import Accuracy, AffineReport, CompiledReport, CurriculaReport, Score
+from sealroom_acw.settings import Bar, exactly
+
+AFFINE_CONTROL = Check(name="affine_control")
+
+
+def plan(protocol: AcwProtocol, evidence: Evidence) -> Iterator[Stage]:
+    pilot, curricula, development = pilot_fit(protocol), curricula_check(protocol), development_domains(protocol)
+
+    yield Stage("Affine control and public domains", [AFFINE_CONTROL, pilot.domain, *development])
+    if AffineReport.model_validate(evidence.report(AFFINE_CONTROL)).failures:
+        return
+
+    yield Stage("Pilot", [pilot, *map(compiled_control, development)])
+    yield Stage("Curricula", [curricula])
+    if CurriculaReport.model_validate(evidence.report(curricula)).faults(protocol):
+        return
+
+    yield Stage("Development", scored_fits(protocol, development))
+    # A confirmation opened for the record cannot be sealed again, so a study already known to be invalid keeps it.
+    if evidence.standing == "canonical" and not _gates_pass(protocol, evidence):
+        return
+
+    yield Stage("Freeze", [Freeze()])
+    confirmation = evidence.confirmation_domains
+    yield Stage("Confirmation", [*scored_fits(protocol, confirmation), *map(compiled_control, confirmation)])
+
+
+def pilot_fit(protocol: AcwProtocol) -> Fit:
+    domain = Domain(phase="pilot", seed=str(protocol.seeds.pilot))
+    replicas = protocol.curriculum.pilot_replicas
+    return Fit(domain=domain, arm=protocol.arm_in("treatment"), oracle=True, scored=False, replicas=replicas)
+
+
+def curricula_check(protocol: AcwProtocol) -> Check:
+    pilot = pilot_fit(protocol)
+    return Check(name="curricula", domain=pilot.domain, fits=(pilot,))
+
+
+def compiled_control(domain: Domain) -> Check:
+    return Check(name="compiled_control", domain=domain)
+
+
+def development_domains(protocol: AcwProtocol) -> list[Domain]:
+    return [Domain(phase="development", seed=str(seed)) for seed in protocol.seeds.development]
+
+
+def scored_fits(protocol: AcwProtocol, domains: Sequence[Domain]) -> list[Fit]:
+    """In the protocol's order of arms, slowest first, so that workers finish together."""
+    curricula = curricula_check(protocol).id
+    return [
+        Fit(domain=domain, arm=arm.name, given=curricula)
+        for arm in protocol.arms
+        for domain in domains
+        if arm.role != "gate" or domain.phase == "development"
+    ]
+
+
+def clears(accuracy: Accuracy, bar: Bar) -> bool:
+    return accuracy.scalar >= exactly(bar.scalar) and accuracy.exact >= exactly(bar.exact)
+
+
+def _gates_pass(protocol: AcwProtocol, evidence: Evidence) -> bool:
+    domains, bar = development_domains(protocol), protocol.thresholds.gate
+    gate_fits = [fit for fit in scored_fits(protocol, domains) if fit.arm == protocol.arm_in("gate")]
+    scores = [Score.model_validate(evidence.report(fit)) for fit in gate_fits]
+    compiled = [CompiledReport.model_validate(evidence.report(compiled_control(domain))) for domain in domains]
+    return all(clears(score.at(bar.depth), bar) for score in scores) and not any(c.wrong_answers for c in compiled)

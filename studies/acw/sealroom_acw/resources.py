@@ -1,0 +1,64 @@
+"""An arm's resource record: one training step and one inference batch (protocol section 6)."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from sealroom import portable
+from sealroom_acw.architecture import Optimizer
+from sealroom_acw.arms import Arm, Bank, Histories
+from sealroom_acw.layout import Array
+from sealroom_acw.reports import Measurements, Resources, Timing, Work
+from sealroom_acw.training import Labels, Training
+
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def measure(
+    arm: Arm, bank: Bank, histories: Histories, queries: Array, answers: Array, settings: Optimizer
+) -> tuple[Resources, Measurements]:
+    """Every arm is measured on the same first histories, with one label each. This changes the arm's weights."""
+    rows = np.arange(settings.batch) % len(queries)
+    batch, labels = histories.take(rows), Labels(rows, queries[rows], answers[rows])
+    training = Training(arm, lambda _: arm.loss(bank, batch, labels.queries, labels.answers), settings, seed=0)
+
+    def infer() -> Array:
+        state = arm.advance(arm.write(batch.sources), bank, batch.events, batch.lengths)
+        return arm.read(state, batch.sources, labels.queries[:, None])
+
+    inference_work, inference_time = _profile(infer, batch)
+    training_work, training_time = _profile(lambda: training.run(labels, 1), batch)
+    record = Resources(
+        parameters=sum(parameter.numel() for parameter in arm.parameters()),
+        semantic_bits=round(arm.facts.semantic_bits, 4),  # log2 comes from the C library, whose last bit may vary.
+        persistent_bytes=arm.facts.persistent_bytes,
+        training_bytes=arm.facts.training_bytes,
+        transient_bytes=arm.facts.transient_bytes,
+        dtype=arm.facts.dtype,
+        training_step=training_work,
+        inference_batch=inference_work,
+    )
+    return record, Measurements(training_step=training_time, inference_batch=inference_time, runtime=portable.runtime())
+
+
+def _profile(run: Callable[[], object], batch: Histories) -> tuple[Work, Timing]:
+    """Runs twice, so that the meter's own cost is not in the time."""
+    with portable.meter() as usage:
+        run()
+    start = time.perf_counter()
+    run()
+    seconds = time.perf_counter() - start
+    work = Work(
+        batch=len(batch.lengths),
+        active_events=int(batch.lengths.sum()),
+        flops=usage.flops,
+        uncounted_operators=tuple(sorted(usage.uncounted)),
+        largest_allocation_bytes=usage.largest_allocation,
+        largest_self_allocation_bytes=usage.largest_self_allocation,
+        total_allocation_bytes=usage.total_allocation,
+    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
+    return work, Timing(wall_seconds=seconds, peak_rss_bytes=peak)

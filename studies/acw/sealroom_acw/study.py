@@ -1,0 +1,32 @@
+"""The ACW study, as Sealroom finds it by entry point."""
+
+from pathlib import Path
+
+from sealroom.study import Study
+from sealroom_acw.messages import PacketQuery
+from sealroom_acw.protocol import AcwProtocol, OracleView, TrainerView
+
+PROTOCOLS = Path(__file__).parent / "protocols"
+
+ACW = Study(
+    summary="Can a three-symbol memory that changes one symbol per event learn a hidden system from answers alone?",
+    protocol=AcwProtocol,
+    protocols={name: PROTOCOLS / f"{name}.toml" for name in ("acw", "acw-smoke")},
+    portable=True,
+    plan="sealroom_acw.plan:plan",
+    select="sealroom_acw.selection:select",
+    decide="sealroom_acw.decide:decide",
+    generate="sealroom_acw.generate:generate",
+    label="sealroom_acw.labels:label",
+    score="sealroom_acw.evaluator:score",
+    checks={
+        "affine_control": "sealroom_acw.affine_control:check",
+        "curricula": "sealroom_acw.curricula:check",
+        "compiled_control": "sealroom_acw.compiled_control:check",
+    },
+    fit="sealroom_acw.fit:fit",
+    trainer_view=TrainerView,
+    answer="sealroom_acw.oracle:answer",
+    oracle_view=OracleView,
+    query=PacketQuery,
+)

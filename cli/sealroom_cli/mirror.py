@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from sealroom.evidence import Evidence
 from sealroom.log.entries import Entry
-from sealroom.log.events import Role
+from sealroom.log.events import Answered, Role
 from sealroom.log.reader import LogReader
 from sealroom.record import RecordFolder
 from sealroom.roles.ledger_link import LedgerFollower
@@ -16,7 +16,7 @@ class Mirror:
     def __init__(self, record: RecordFolder, peers: Mapping[Role, Peer]) -> None:
         self._record = record
         self._peers = peers
-        log = record.load(LogReader(peers["ledger"].identity.public_keys))
+        log = record.resume(LogReader(peers["ledger"].identity.public_keys))
         self.follower = LedgerFollower(peers["ledger"], self._read, log)
         self._unsaved: list[tuple[bytes, Entry]] = []
 
@@ -32,14 +32,19 @@ class Mirror:
         if not self._unsaved:
             return
         missing: dict[Role, list[str]] = defaultdict(list)
-        for _, entry in self._unsaved:
-            for keeper, digest in entry.statement.event.artifacts_by_keeper():
-                if not self._record.has(digest):
+        said: list[str] = []
+        for event in (entry.statement.event for _, entry in self._unsaved):
+            for keeper, digest in event.artifacts_by_keeper():
+                if isinstance(event, Answered):
+                    said.append(digest)
+                elif not self._record.has(digest):
                     missing[keeper].append(digest)
         for keeper, digests in missing.items():
             for blobs in self._peers[keeper].fetch_batches(digests):
                 self._record.keep(blobs)
-        self._record.extend([line for line, _ in self._unsaved], self.follower.checkpoint)
+        texts = self._peers["oracle"].fetch(said) if said else {}
+        lines = [line for line, _ in self._unsaved]
+        self._record.extend(lines, self.follower.checkpoint, [texts[digest] for digest in said])
         self._unsaved = []
 
     def save_all(self) -> None:

@@ -57,10 +57,12 @@ class _Execution:
                 )
                 self._report(None, {"output": labels.files}, charges=labels.charges)
             case tasks.AnswerTask():
+                query = self.channel.receive()[1]  # It is already on its way, ahead of any file that `answer` reads.
                 answer_to = self._call("answer", jobs.OracleJob(protocol, task.arm, data), object)
                 while True:
-                    answer = answer_to(study.query.model_validate_json(self.channel.receive()[1]))
+                    answer = answer_to(study.query.model_validate_json(query))
                     self._report(answer.reply, {}, charges=answer.charges)
+                    query = self.channel.receive()[1]
             case tasks.FitTask():
                 job = jobs.FitJob(protocol, task.arm, int(task.seed), task.options, data, self._ask)
                 fitted = self._call("fit", job, jobs.Fitted)

@@ -67,11 +67,11 @@ def label(job):
 
 
 def answer(job):
-    asked = []
+    truth, asked = job.truth.load("y.npy"), []
 
     def answer_to(query):
         asked.append(query.row)
-        reply = {"y": int(job.truth.load("y.npy")[query.row]), "asked": len(asked)}
+        reply = {"y": int(truth[query.row]), "asked": len(asked)}
         return Answer(reply, {"labels": 1, "oracle_calls": 1})
 
     return answer_to

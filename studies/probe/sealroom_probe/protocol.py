@@ -1,0 +1,114 @@
+"""The protocol's fields, and the part of them that each role sees."""
+
+from fractions import Fraction
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from sealroom.canonical import Frozen
+from sealroom.protocol import Name, Protocol
+
+Arm = Literal["passive", "fixed", "random", "active"]
+ARMS: tuple[Arm, ...] = get_args(Arm)
+RULES = 4
+MAX_PREDICTIONS = 10_000_000
+
+Row = tuple[Annotated[float, Field(ge=-1000, le=1000)], Annotated[float, Field(ge=-1000, le=1000)]]
+Rules = Annotated[tuple[tuple[Row, Row], ...], Field(min_length=RULES, max_length=RULES)]
+
+
+def as_written(number: float) -> Fraction:
+    """The decimal in the protocol file, which the nearest float may not be."""
+    return Fraction(repr(number))
+
+
+class Series(Frozen):
+    """One run for each preset, seed and arm."""
+
+    seeds: tuple[Annotated[int, Field(ge=0)], ...] = Field(min_length=1, max_length=1000)
+    rounds: int = Field(ge=2, le=100_000)
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is given twice")
+        return seeds
+
+
+class Calibration(Frozen):
+    samples: int = Field(ge=1, le=10_000)
+    noise_sd: float = Field(ge=0, le=1000)
+    step_size: float = Field(gt=0, lt=2)
+
+
+class Observation(Frozen):
+    noise_sd: float = Field(ge=1e-6, le=1000)
+    directions: int = Field(ge=1, le=128)
+
+
+class Preset(Frozen):
+    rules: Name
+    switch_probability: float = Field(ge=1e-6, lt=1)
+    price: float = Field(ge=0, le=1000)
+
+    @field_validator("price")
+    @classmethod
+    def _chargeable(cls, price: float) -> float:
+        if (as_written(price) * 1000).denominator != 1:
+            raise ValueError("a price must be a whole number of thousandths")
+        return price
+
+    @property
+    def price_thousandths(self) -> int:
+        return int(as_written(self.price) * 1000)
+
+
+class Success(Frozen):
+    preset: Name
+    min_reduction: float = Field(ge=0, le=1)
+    min_wins: int = Field(ge=0)
+
+
+class Controls(Frozen):
+    isotropic_preset: Name
+    idle_preset: Name
+    max_idle_probe_rate: float = Field(ge=0, le=1)
+
+
+class OracleView(Frozen):
+    observation: Observation
+    presets: Annotated[dict[Name, Preset], AfterValidator(lambda presets: dict(sorted(presets.items())))]
+    """Sorted by name, which is their order along the first axis of every array."""
+
+
+class TrainerView(OracleView):
+    """The noise and the switch probability are assumptions that the arms share. Seeds and rules are not here."""
+
+    calibration: Calibration
+
+
+class ProbeProtocol(Protocol, TrainerView):
+    benchmark: Series
+    demonstration: Series
+    rules: dict[Name, Rules]
+    criterion: Success
+    controls: Controls
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        references = [
+            ("criterion.preset", self.criterion.preset, self.presets),
+            ("controls.isotropic_preset", self.controls.isotropic_preset, self.presets),
+            ("controls.idle_preset", self.controls.idle_preset, self.presets),
+            *((f"presets.{name}.rules", preset.rules, self.rules) for name, preset in self.presets.items()),
+        ]
+        for key, name, known in references:
+            if name not in known:
+                raise ValueError(f"{key} is {name!r}, which is not one of {', '.join(known)}")
+        for key, series in (("benchmark", self.benchmark), ("demonstration", self.demonstration)):
+            if len(self.presets) * len(series.seeds) * len(ARMS) * series.rounds > MAX_PREDICTIONS:
+                raise ValueError(f"{key}: presets x seeds x arms x rounds may be at most {MAX_PREDICTIONS:,}")
+        if self.confirmation:
+            raise ValueError("confirmation: this study has no confirmation phase")
+        return self

@@ -1,0 +1,121 @@
+"""The success criterion, the two controls, and the figures that go with them."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import combinations
+from statistics import fmean, stdev
+from typing import Any
+
+from sealroom.decision import Conclusion, Criterion
+from sealroom.errors import EvidenceError
+from sealroom.evidence import Evidence
+from sealroom_probe.plan import BENCHMARK
+from sealroom_probe.protocol import ARMS, Arm, ProbeProtocol, Rules, as_written
+from sealroom_probe.reports import Report, Run
+
+BASELINES: tuple[Arm, ...] = tuple(arm for arm in ARMS if arm != "active")
+
+
+def decide(protocol: ProbeProtocol, evidence: Evidence) -> Conclusion:
+    report = Report.of(BENCHMARK, evidence)
+    _check_charges(protocol, report, evidence)
+    success = {arm: tuple(_beats(protocol, report, arm)) for arm in BASELINES}
+    controls = tuple(_controls(protocol, report))
+    unbeaten = [arm for arm, criteria in success.items() if not all(criterion.passed for criterion in criteria)]
+    if not all(control.passed for control in controls):
+        verdict, finding = "CONTROL_FAILED", "cannot be judged, because a control failed"
+    elif unbeaten:
+        verdict, finding = "NO_GO", f"did not beat {' or '.join(unbeaten)} by the declared margin"
+    else:
+        verdict, finding = "GO", "beat the passive, fixed and random arms by the declared margin"
+    return Conclusion(
+        verdict=verdict,
+        explanation=f"On the {protocol.criterion.preset} preset, choosing probes from the current belief {finding}.",
+        criteria=(*(criterion for criteria in success.values() for criterion in criteria), *controls),
+        results={preset: {arm: figures_of(report, preset, arm) for arm in ARMS} for preset in protocol.presets},
+    )
+
+
+def figures_of(report: Report, preset: str, arm: Arm) -> dict[str, Any]:
+    """Each metric's mean and sample SD over the seeds and, for a baseline, its paired comparison."""
+    figures: dict[str, Any] = {metric: report.mean(preset, arm, metric) for metric in Run.model_fields}
+    figures["sd"] = {metric: _sd(report.by_seed(preset, arm, metric)) for metric in Run.model_fields}
+    if arm in BASELINES:
+        differences, loss = report.differences(preset, arm), figures["loss"]
+        figures["active"] = {
+            "reduction": 1 - report.mean(preset, "active") / loss if loss else None,
+            "wins": sum(difference < 0 for difference in differences),
+            "difference": fmean(differences),
+            "difference_sd": _sd(differences),
+        }
+    return figures
+
+
+def anisotropy(rules: Rules) -> Fraction:
+    """Zero exactly when the rules' disagreement is the same in every direction, whatever the belief.
+
+    Under weights w the output's variance is the sum over pairs of w_i w_j |D x|^2, with D = A_i - A_j. That is free of
+    the direction of x for all w just when each D has orthogonal columns of equal length. Rotating the inputs and
+    outputs keeps that so.
+    """
+    exact = [[as_written(entry) for row in rule for entry in row] for rule in rules]
+    differences = ([p - q for p, q in zip(*pair, strict=True)] for pair in combinations(exact, 2))
+    return max(abs(a * a + c * c - b * b - d * d) + abs(a * b + c * d) for a, b, c, d in differences)
+
+
+def _sd(values: list[float]) -> float | None:
+    return stdev(values) if len(values) > 1 else None
+
+
+def _beats(protocol: ProbeProtocol, report: Report, arm: Arm) -> Iterator[Criterion]:
+    rule = protocol.criterion
+    paired = figures_of(report, rule.preset, arm)["active"]
+    active, baseline = (sum(map(Fraction, report.by_seed(rule.preset, name))) for name in ("active", arm))
+    yield Criterion(
+        name=f"reduction_vs_{arm}",
+        passed=baseline > 0 and active <= (1 - as_written(rule.min_reduction)) * baseline,
+        value=paired["reduction"],
+        threshold=rule.min_reduction,
+        description=f"The share of the {arm} arm's mean charged loss that the active arm saves",
+    )
+    yield Criterion(
+        name=f"wins_vs_{arm}",
+        passed=paired["wins"] >= rule.min_wins,
+        value=paired["wins"],
+        threshold=rule.min_wins,
+        description=f"Seeds on which the active arm's charged loss is below the {arm} arm's",
+    )
+
+
+def _controls(protocol: ProbeProtocol, report: Report) -> Iterator[Criterion]:
+    controls, series = protocol.controls, protocol.benchmark
+    departure = anisotropy(protocol.rules[protocol.presets[controls.isotropic_preset].rules])
+    yield Criterion(
+        name="isotropic_control",
+        passed=departure == 0,
+        value=float(departure),
+        threshold=0,
+        comparison="==",
+        description=f"How far disagreement in the {controls.isotropic_preset} preset depends on direction, exactly",
+    )
+    most = max(sum(run.queries for run in runs) for runs in report.runs[controls.idle_preset].values())
+    rate = Fraction(most, len(series.seeds) * series.rounds)
+    yield Criterion(
+        name="idle_control",
+        passed=rate <= as_written(controls.max_idle_probe_rate),
+        value=float(rate),
+        threshold=controls.max_idle_probe_rate,
+        comparison="<=",
+        description=f"Probes a round in the {controls.idle_preset} preset, for the arm that bought most",
+    )
+
+
+def _check_charges(protocol: ProbeProtocol, report: Report, evidence: Evidence) -> None:
+    scored = sum(
+        preset.price_thousandths * run.queries
+        for name, preset in protocol.presets.items()
+        for runs in report.runs[name].values()
+        for run in runs
+    )
+    if (charged := evidence.charges(BENCHMARK).get("benchmark_price_thousandths", 0)) != scored:
+        raise EvidenceError(f"the ledger charged {charged:,} thousandths for probes, but the scores count {scored:,}")

@@ -1,0 +1,84 @@
+"""The generator's part: each seed's hidden rules, switches, inputs and noise.
+
+A seed's draws do not depend on the other seeds or on the preset, and a shorter run is the start of a longer one.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sealroom.jobs import Dataset, GenerateJob
+from sealroom_probe.arithmetic import Floats, apply, compose, log, unit_vectors
+from sealroom_probe.plan import series_of
+from sealroom_probe.protocol import RULES, ProbeProtocol
+
+
+class Draws:
+    """Random arrays with axes (step, seed, ...). Each purpose has a stream of its own."""
+
+    def __init__(self, seeds: tuple[int, ...]) -> None:
+        self._seeds = seeds
+
+    def uniform(self, purpose: str, steps: int, *shape: int) -> Floats:
+        streams = (np.random.SeedSequence(seed, spawn_key=tuple(purpose.encode())) for seed in self._seeds)
+        return np.stack([np.random.default_rng(stream).random((steps, *shape)) for stream in streams], axis=1)
+
+    def below(self, limit: int, purpose: str, steps: int) -> np.ndarray[Any, Any]:
+        return (self.uniform(purpose, steps) * limit).astype(np.int64)
+
+    def inputs(self, purpose: str, steps: int, *shape: int) -> Floats:
+        """Unit vectors, rounded as the oracle sends them."""
+        return unit_vectors(self.uniform(purpose, steps, *shape)).astype(np.float32).astype(np.float64)
+
+    def noise(self, purpose: str, steps: int, *shape: int) -> Floats:
+        """Pairs of standard normals, by Box and Muller's method: NumPy's own calls the platform's `log`."""
+        uniform = self.uniform(purpose, steps, *shape, 2)
+        return np.sqrt(-2 * log(1 - uniform[..., :1])) * unit_vectors(uniform[..., 1])
+
+    def rotation(self, purpose: str) -> Floats:
+        cos, sin = unit_vectors(self.uniform(purpose, 1)[0]).T
+        return np.moveaxis(np.array([[cos, -sin], [sin, cos]]), -1, 0)
+
+
+def generate(job: GenerateJob[ProbeProtocol]) -> Dataset:
+    protocol, series = job.protocol, series_of(job.protocol, job.domain)
+    draws, rounds, samples = Draws(series.seeds), series.rounds, protocol.calibration.samples
+    operators = _operators(protocol, draws)
+    inputs = draws.inputs("inputs", rounds)
+    calibration_inputs = draws.inputs("calibration inputs", samples, RULES)[:, None]
+    calibration_noise = protocol.calibration.noise_sd * draws.noise("calibration noise", samples, RULES)[:, None]
+    public = {
+        "calibration_inputs": calibration_inputs,
+        "calibration_outputs": apply(operators, calibration_inputs) + calibration_noise,
+        "first_inputs": inputs[0],
+        "random_directions": draws.below(protocol.observation.directions, "random arm", rounds).astype(np.int8),
+    }
+    truth = {
+        "operators": operators,
+        "states": _states(protocol, draws, rounds),
+        "inputs": inputs,
+        "feedback_noise": protocol.observation.noise_sd * draws.noise("feedback noise", rounds),
+        "probe_noise": protocol.observation.noise_sd * draws.noise("probe noise", rounds),
+    }
+    return Dataset(
+        public={"public.safetensors": public},
+        oracle={"truth.safetensors": truth},
+        sealed={},
+        summary={"seeds": list(series.seeds), "rounds": rounds, "presets": list(protocol.presets)},
+    )
+
+
+def _operators(protocol: ProbeProtocol, draws: Draws) -> Floats:
+    rules = np.array([protocol.rules[preset.rules] for preset in protocol.presets.values()])[:, None]
+    return compose(
+        draws.rotation("output rotation")[:, None], compose(rules, draws.rotation("input rotation")[:, None])
+    )
+
+
+def _states(protocol: ProbeProtocol, draws: Draws, rounds: int) -> np.ndarray[Any, Any]:
+    """The first rule is uniform. A switch moves to one of the other rules, each as likely."""
+    probability = np.array([preset.switch_probability for preset in protocol.presets.values()])
+    switched = draws.uniform("switches", rounds)[:, None] < probability[:, None]
+    moves = switched * (1 + draws.below(RULES - 1, "moves", rounds)[:, None])
+    moves[0] = draws.below(RULES, "first rule", 1)
+    return (np.cumsum(moves, axis=0) % RULES).astype(np.int8)

@@ -13,6 +13,7 @@ from sealroom_cli.conductor import Conductor, in_background
 from sealroom_cli.intent import Intent
 from sealroom_cli.kernels import compile_once
 from sealroom_cli.launcher import Launcher
+from sealroom_cli.reporting import write_report
 from sealroom_cli.run_folder import RunFolder
 from sealroom_cli.terminal import StageBars, console, notices, show_summary
 
@@ -24,13 +25,17 @@ def run_locally(intent: Intent, folder: RunFolder, workers: int) -> None:
         if folder.record.exists():
             intent.check_continues(folder.evidence())
         if not (folder.record.exists() and folder.evidence().decision):
+            folder.report.unlink(missing_ok=True)  # It would be of an earlier decision.
             try:
                 _conduct(intent, folder, workers)
             except KeyboardInterrupt:
                 notices.print("Stopped. Finished work is kept: run the same command to go on.")
                 sys.exit(130)
-        show_summary(summarize(folder.evidence()))
-        console.print(f"\nThe run is in {folder.path}", soft_wrap=True)
+        evidence = folder.evidence()
+        show_summary(summarize(evidence))
+        if not folder.report.exists():
+            write_report(folder, evidence)
+        console.print(f"\nThe run is in {folder.path}\nIts report is {folder.report}", soft_wrap=True)
 
 
 def _conduct(intent: Intent, folder: RunFolder, workers: int) -> None:

@@ -5,6 +5,7 @@ roles/ROLE/     a role's key and store, which only that role opens
 keys/ROLE       its public key
 logs/ROLE.log   its output
 evidence/       the conductor's checked copy of the ledger and the artifacts
+report.html     written at the decision
 """
 
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ class RunFolder:
         self.path = path
         self.public_keys = path.absolute() / "keys"
         self.record = RecordFolder(path / "evidence")
+        self.report = path / "report.html"
 
     def home(self, role: str) -> Path:
         return self.path.absolute() / "roles" / role

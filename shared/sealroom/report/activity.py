@@ -1,0 +1,40 @@
+"""What the entries show that the ledger's state does not keep: when things happened, and which calls went wrong."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sealroom.cells import Freeze
+from sealroom.log import events
+from sealroom.log.entries import Entry
+
+MAX_SETBACKS_SHOWN = 50
+
+
+@dataclass
+class Activity:
+    """Takes entries in order. Its size follows the number of cells, however many entries there are."""
+
+    began: datetime | None = None
+    """When the current protocol was frozen."""
+    decided: datetime | None = None
+    latest: dict[str, datetime] = field(default_factory=dict)
+    """The time of each cell's latest entry under the current protocol."""
+    setbacks: list[Entry] = field(default_factory=list)
+    """The first refusals and failures."""
+    setback_counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, entry: Entry) -> None:
+        match event := entry.statement.event:
+            case events.ProtocolFrozen():
+                self.began, self.decided, self.latest = entry.time, None, {}
+            case events.CellEvent():
+                self.latest[event.id] = entry.time
+            case events.DevelopmentFrozen() | events.Authorized() | events.PulseOpened():
+                self.latest[Freeze().id] = entry.time
+            case events.Decided():
+                self.decided = entry.time
+            case events.Call(kind="refusal" | "failure"):
+                self.setback_counts[event.kind] += 1
+                if len(self.setbacks) < MAX_SETBACKS_SHOWN:
+                    self.setbacks.append(entry)

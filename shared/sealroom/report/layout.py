@@ -1,0 +1,60 @@
+"""How to lay out JSON of unknown shape, such as a study's results: as lines, as a table, or as folded parts."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from sealroom.report.blocks import Table
+
+MAX_DEPTH = 8
+"""Anything nested deeper is printed as JSON."""
+
+
+@dataclass
+class Layout:
+    lines: dict[str, Any] = field(default_factory=dict)
+    table: Table | None = None
+    parts: dict[str, "Layout"] = field(default_factory=dict)
+
+
+def lay_out(value: dict[str, Any] | list[Any], depth: int = 1) -> Layout:
+    items = value if isinstance(value, dict) else {str(number): item for number, item in enumerate(value, 1)}
+    if table := _as_table(items, may_turn=isinstance(value, dict)):
+        return Layout(table=table)
+    layout = Layout()
+    for key, item in items.items():
+        if _is_flat(item) or depth == MAX_DEPTH:
+            layout.lines[key] = item
+        else:
+            layout.parts[key] = lay_out(item, depth + 1)
+    return layout
+
+
+def numeric_columns(table: Table) -> set[int]:
+    """Those to set flush right: all but the first, if each of their values begins as a number does."""
+    return {
+        column
+        for column in range(1, len(table.columns))
+        if all(row[column] is None or re.match(r"[-+]?\d|nan$|-?inf$", str(row[column])) for row in table.rows)
+    }
+
+
+def _is_flat(value: Any) -> bool:
+    if isinstance(value, list):
+        return not any(isinstance(item, dict | list) for item in value)
+    return not (isinstance(value, dict) and value)
+
+
+def _as_table(rows: dict[str, Any], may_turn: bool) -> Table | None:
+    """Records with the same keys make a table, turned so that its long side runs down the page."""
+    columns = next(iter(rows.values()), None)
+    if len(rows) < 2 or not (isinstance(columns, dict) and columns):
+        return None
+    if not all(isinstance(row, dict) and row.keys() == columns.keys() for row in rows.values()):
+        return None
+    if not all(_is_flat(cell) for row in rows.values() for cell in row.values()):
+        return None
+    if may_turn and len(columns) > max(len(rows), 6):
+        turned = [[column, *(row[column] for row in rows.values())] for column in columns]
+        return Table(title="", columns=["", *rows], rows=turned)
+    return Table(title="", columns=["", *columns], rows=[[key, *map(row.get, columns)] for key, row in rows.items()])

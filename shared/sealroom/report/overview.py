@@ -1,0 +1,113 @@
+"""A run as the templates read it. Only its stages need the study to be installed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from sealroom.agenda import StageProgress, agenda_of
+from sealroom.cells import Fit
+from sealroom.decision import Decision
+from sealroom.evidence import Evidence
+from sealroom.log.events import Receipt, Replay
+from sealroom.log.reader import ledger_verifier
+from sealroom.protocol import Amendment, Budget, Protocol
+from sealroom.report.activity import Activity
+from sealroom.study import function, study_names
+from sealroom.tlog.note import Checkpoint
+
+
+@dataclass(frozen=True)
+class StageSpan:
+    progress: StageProgress
+    start: datetime
+    end: datetime
+
+
+@dataclass(frozen=True)
+class BudgetUse:
+    unit: str
+    budget: Budget
+    total: int
+    most_by_one_fit: int
+
+    @property
+    def share(self) -> float | None:
+        """How much of its tighter cap was used, if it has one beyond a single call."""
+        caps = ((self.total, self.budget.total), (self.most_by_one_fit, self.budget.per_fit))
+        return max((used / (cap or 1) for used, cap in caps if cap is not None), default=None)
+
+
+@dataclass(frozen=True)
+class Overview:
+    evidence: Evidence
+    activity: Activity
+    signed_checkpoint: str
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        return self.evidence.decision
+
+    @property
+    def protocol_document(self) -> Any:
+        return self.evidence.document(self.evidence.revision.frozen.protocol)
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        """The part that every study shares."""
+        return Protocol.model_validate(self.protocol_document, extra="ignore")
+
+    @property
+    def amendments(self) -> tuple[Amendment, ...]:
+        return (self.decision or self.protocol).amendments
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint.open(self.signed_checkpoint, ledger_verifier(self.evidence.opened.keys["ledger"]))
+
+    @cached_property
+    def stages(self) -> list[StageSpan]:
+        """A stage runs from the end of the one before to its own last entry."""
+        evidence, latest, start = self.evidence, self.activity.latest, self.activity.began
+        if start is None or evidence.opened.study not in study_names():
+            return []
+        spans = []
+        plan = function(evidence.study.plan)(evidence.protocol, evidence)
+        # The agenda comes first, so that the plan is never resumed past a stage that is incomplete.
+        for progress, stage in zip(agenda_of(evidence).stages, plan, strict=False):
+            ids = (name for cell in stage.cells for name in (cell.replica_ids if isinstance(cell, Fit) else [cell.id]))
+            end = max([start, *(latest[name] for name in ids if name in latest)])
+            spans.append(StageSpan(progress, start, end))
+            start = end
+        return spans
+
+    @property
+    def budgets(self) -> list[BudgetUse]:
+        revision = self.evidence.revision
+        by_fit = revision.charges_by_fit.values()
+        return [
+            BudgetUse(unit, budget, revision.charges[unit], max((charges[unit] for charges in by_fit), default=0))
+            for unit, budget in sorted(revision.frozen.budgets.items())
+        ]
+
+    @property
+    def receipts(self) -> dict[str, list[Receipt]]:
+        """By the kind of work, and for fits by arm."""
+        grouped = defaultdict(list)
+        for work, receipt in self._receipts():
+            grouped[work].append(receipt)
+        return dict(sorted(grouped.items()))
+
+    def _receipts(self) -> Iterator[tuple[str, Receipt]]:
+        revision = self.evidence.revision
+        yield from (("Datasets", dataset.receipt) for dataset in revision.datasets.values())
+        yield from (("Checks", check.receipt) for check in revision.checks.values())
+        yield from ((f"Fits of {revision.releases[fit.id].arm}", fit.receipt) for fit in revision.fits.values())
+        yield from (("Scores", score.receipt) for score in revision.scores.values())
+
+    def arms_that_replay(self, where: Replay) -> Counter[str]:
+        """How many of each arm's fits make this claim."""
+        revision = self.evidence.revision
+        return Counter(sorted(revision.releases[fit.id].arm for fit in revision.fits.values() if fit.replay == where))

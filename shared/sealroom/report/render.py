@@ -1,0 +1,77 @@
+"""The templates, the order of a page's sections, and the security policy that every page carries."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from sealroom.decision import shown
+from sealroom.report import text
+from sealroom.report.layout import lay_out, numeric_columns
+
+# Each is templates/sections/NAME.html, given the `Overview` as `run`. One that comes out blank is left off the page.
+SECTIONS = {
+    "amendments": "Amendments",
+    "criteria": "Criteria",
+    "figures": "Figures",
+    "results": "Results",
+    "timeline": "Timeline",
+    "budgets": "Budgets",
+    "refusals": "Refusals",
+    "resources": "Resources",
+    "fits": "Fits and replay",
+    "inputs": "Inputs",
+    "protocol": "Protocol",
+    "verify": "How to verify",
+    "trust": "What you still trust",
+}
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    body: Markup
+
+
+def render(template: str, **context: Any) -> Markup:
+    return Markup(_environment().get_template(template).render(context).strip())
+
+
+def render_sections(**context: Any) -> list[Section]:
+    sections = (Section(name, title, render(f"sections/{name}.html", **context)) for name, title in SECTIONS.items())
+    return [section for section in sections if section.body]
+
+
+@cache
+def security_policy() -> str:
+    """A page may use our one stylesheet and our one script, and may load nothing."""
+    hashes = (hashlib.sha256(asset(name).encode()).digest() for name in ("style.css", "scrubber.js"))
+    style, script = (base64.b64encode(digest).decode() for digest in hashes)
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; "
+        "base-uri 'none'; form-action 'self'"
+    )
+
+
+def asset(name: str) -> Markup:
+    return Markup(files(__package__).joinpath("templates", name).read_text(encoding="utf-8"))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for helper in (asset, security_policy, shown, lay_out, numeric_columns):
+        environment.globals[helper.__name__] = helper
+    for form in (text.figure, text.verbatim, text.grouped, text.counted, text.duration, text.moment):
+        environment.filters[form.__name__] = form
+    return environment

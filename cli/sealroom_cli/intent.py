@@ -1,11 +1,11 @@
 """What the user asked `run` to do: a protocol, its standing, and any input files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from sealroom.canonical import canonical, sha256
+from sealroom.canonical import canonical, differing_keys, sha256
 from sealroom.errors import InputError
 from sealroom.evidence import Evidence
 from sealroom.log.events import ProtocolFrozen
@@ -65,14 +65,6 @@ class Intent:
         else:
             return
         raise InputError(f"this folder holds a run with {problem}. Choose a new folder with --dir.")
-
-
-def differing_keys(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key in sorted(old.keys() | new.keys()):
-        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
-            yield from differing_keys(old[key], new[key], f"{prefix}{key}.")
-        elif old.get(key) != new.get(key):
-            yield prefix + key
 
 
 def _protocol_file(source: str) -> Path:

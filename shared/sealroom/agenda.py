@@ -40,6 +40,8 @@ class Agenda:
 
     stages: list[StageProgress] = field(default_factory=list)
     cells: dict[Step, Cell] = field(default_factory=dict)
+    stage_of: dict[Step, int] = field(default_factory=dict)
+    """The index of the first stage that calls for each step."""
     done: set[Step] = field(default_factory=set)
     ready: list[Step] = field(default_factory=list)
 
@@ -66,6 +68,7 @@ def agenda_of(evidence: Evidence) -> Agenda:
                 if agenda.cells.setdefault(step, subject) != subject:
                     raise JobError(f"the plan gives two different cells the ID {step.id}")
                 steps.add(step)
+                agenda.stage_of.setdefault(step, len(agenda.stages))
                 if done:
                     agenda.done.add(step)
                 elif not blocked:

@@ -1,7 +1,7 @@
 """One byte form and one hash for every value that Sealroom signs or addresses."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 import rfc8785
@@ -29,3 +29,12 @@ def sha256(data: bytes) -> str:
 
 def by_digest(*artifacts: bytes) -> dict[str, bytes]:
     return {sha256(data): data for data in artifacts}
+
+
+def differing_keys(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """The dotted keys at which two documents differ."""
+    for key in sorted(old.keys() | new.keys()):
+        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
+            yield from differing_keys(old[key], new[key], f"{prefix}{key}.")
+        elif old.get(key) != new.get(key):
+            yield prefix + key

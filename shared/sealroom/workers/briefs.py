@@ -47,6 +47,9 @@ def label_task(evidence: Evidence, fit: Fit) -> tasks.LabelTask:
 
 def order_for(evidence: Evidence, fit: Fit, replica: str, labels: Output | None) -> Order:
     domain = fit.domain
+    public, own = evidence.manifest(domain).public, labels.result.output if labels else {}
+    if clash := [name for name in own if public.get(name, own[name]) != own[name]]:
+        raise JobError(f"the labels of {replica} would replace the public file {clash[0]}")
     return Order(
         id=replica,
         phase=domain.phase,
@@ -56,7 +59,7 @@ def order_for(evidence: Evidence, fit: Fit, replica: str, labels: Output | None)
         arm=fit.arm,
         seed=str(optimizer_seed(domain.seed)) if domain.phase == "confirmation" else domain.seed,
         options=fit.options,
-        files=evidence.manifest(domain).public | (labels.result.output if labels else {}),
+        files=public | own,
     )
 
 

@@ -1,105 +1,127 @@
-"""The entries and their tree, kept in the database."""
+"""The ledger proper: it admits statements by the rules, gives each a place and a time, and commits them."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from pathlib import Path
 
-from sqlalchemy import insert, select, tuple_
+from pydantic import ValidationError
 
 from sealroom.canonical import canonical
 from sealroom.errors import EvidenceError
 from sealroom.log.entries import MAX_ENTRY_BYTES, Entry, Page, Signed
 from sealroom.log.events import Opened
-from sealroom.log.reader import check_signature, ledger_verifier
+from sealroom.log.reader import check_signature
 from sealroom.log.state import AUTHORS, LedgerState
+from sealroom.protocol import problems
 from sealroom.roles.identity import Identity
 from sealroom.roles.store import Store
 from sealroom.tlog import merkle
-from sealroom.tlog.note import Checkpoint, Signer
-from sealroom_ledger.tables import ENTRIES, NODES
+from sealroom_ledger.labels import labels_of
+from sealroom_ledger.notary import Notary
+from sealroom_ledger.shelf import Additions, Shelf
 
 PAGE_ENTRIES = 1000
+PAGE_BYTES = 1 << 20
 
 
 class Book:
+    live = True
     size: int
-    _state: LedgerState
-    _tree: merkle.Frontier
-    _stale: bool
+    """How many entries are committed. Readers go by this, so they never see an entry that may yet be lost."""
 
-    def __init__(self, store: Store, identity: Identity) -> None:
+    def __init__(self, store: Store, identity: Identity, home: Path) -> None:
         self.store = store
+        self.shelf = Shelf(store.engine)
         self._keys = identity.public_keys
-        self._signer = Signer(ledger_verifier(self._keys["ledger"]).name, identity.key)
+        self._notary = Notary(identity.key, home / "checkpoint", self.shelf.nodes)
+        self._lock = threading.Lock()
+        self.size = 0
         self._load()
 
     def append(self, batch: Sequence[Signed]) -> list[int | EvidenceError]:
         """Commit what the rules allow of a batch, in one transaction. Gives each statement's index or its refusal."""
-        if self._stale:
-            self._load()
-        signatures = [bytes.fromhex(signed.signature) for signed in batch]
-        with self.store.engine.connect() as connection:
-            query = select(ENTRIES.c.signature, ENTRIES.c.position).where(ENTRIES.c.signature.in_(signatures))
-            known = dict(connection.execute(query).all())
-        self._stale = True  # From here until the commit, memory runs ahead of the database.
-        outcomes: list[int | EvidenceError] = []
-        entries: list[dict[str, Any]] = []
-        nodes: dict[merkle.Node, bytes] = {}
-        for signed, signature in zip(batch, signatures, strict=True):
-            try:
-                check_signature(signed, self._keys)
-                if signature not in known:
-                    line = self._admit(signed)
-                    position = known[signature] = self._tree.size
-                    kind = signed.statement.event.kind
-                    entries.append({"position": position, "signature": signature, "kind": kind, "line": line})
-                    nodes |= self._tree.append(merkle.leaf_hash(line))
-                outcomes.append(known[signature])
-            except EvidenceError as error:
-                outcomes.append(error)
-        if entries:
-            with self.store.engine.begin() as connection:
-                connection.execute(insert(ENTRIES), entries)
-                connection.execute(insert(NODES), [{**node._asdict(), "hash": h} for node, h in nodes.items()])
-        self._stale = False
-        self.size = self._tree.size
+        with self.state():
+            known = self.shelf.positions_of(signed.signature for signed in batch)
+            self._stale = True  # From here until the commit, memory runs ahead of the database.
+            additions = Additions()
+            outcomes: list[int | EvidenceError] = []
+            for signed in batch:
+                try:
+                    line, entry = self._draft(signed)
+                    if signed.signature not in known:
+                        self._admit(line, entry, additions)
+                        known[signed.signature] = entry.index
+                    outcomes.append(known[signed.signature])
+                except EvidenceError as error:
+                    outcomes.append(error)
+            self.shelf.commit(additions)
+            self.size, self._stale = self._tree.size, False
         return outcomes
 
+    @contextmanager
+    def state(self) -> Iterator[LedgerState]:
+        """What the committed entries add up to. Appends wait while it is held."""
+        with self._lock:
+            if self._stale:
+                self._load()
+            yield self._state
+
     def page(self, start: int) -> Page:
+        size, room = self.size, PAGE_BYTES
+        lines = []
+        for line in self.shelf.lines(range(start, size)[:PAGE_ENTRIES]):
+            if (room := room - len(line)) < 0:
+                break
+            lines.append(line.decode())
+        end = min(start + len(lines), size)
+        return Page(entries=tuple(lines), checkpoint=self._notary.sign(end), more=end < size)
+
+    def checkpoint(self) -> tuple[int, str]:
         size = self.size
-        end = min(start + PAGE_ENTRIES, size)
-        query = select(ENTRIES.c.line).where(ENTRIES.c.position.between(start, end - 1)).order_by(ENTRIES.c.position)
-        with self.store.engine.connect() as connection:
-            lines = tuple(line.decode() for line in connection.scalars(query))
-        return Page(entries=lines, checkpoint=self.checkpoint(end), more=end < size)
+        return size, self._notary.sign(size)
 
-    def checkpoint(self, size: int) -> str:
-        return Checkpoint(self._signer.verifier.name, size, merkle.root(size, self.nodes)).sign(self._signer)
+    def read(self, digest: str) -> bytes:
+        return self.store.get(digest)
 
-    def nodes(self, wanted: list[merkle.Node]) -> dict[merkle.Node, bytes]:
-        query = select(NODES).where(tuple_(NODES.c.level, NODES.c.position).in_(wanted))
-        with self.store.engine.connect() as connection:
-            return {merkle.Node(level, position): digest for level, position, digest in connection.execute(query)}
+    def _draft(self, signed: Signed) -> tuple[bytes, Entry]:
+        """The next entry, read back as every reader will read it: one that they refused could never be taken out."""
+        time = max(datetime.now(UTC), self._time)  # Entries stay in order of time even if the clock is set back.
+        try:
+            line = canonical(
+                Entry(statement=signed.statement, signature=signed.signature, index=self._tree.size, time=time)
+            )
+            entry = Entry.model_validate_json(line)
+        except ValidationError as error:
+            raise EvidenceError(f"the statement cannot be read back: {problems(error.errors())[0]}") from error
+        except ValueError as error:
+            raise EvidenceError(f"the statement has no canonical form: {error}") from error
+        if len(line) > MAX_ENTRY_BYTES:
+            raise EvidenceError(f"an entry has at most {MAX_ENTRY_BYTES:,} bytes")
+        check_signature(entry, self._keys)
+        return line, entry
 
-    def _admit(self, signed: Signed) -> bytes:
-        event = signed.statement.event
+    def _admit(self, line: bytes, entry: Entry, additions: Additions) -> None:
+        event = entry.statement.event
         if isinstance(event, Opened) and event.keys != self._keys:
             raise EvidenceError("the first entry must name this run's keys")
         for digest in event.published():
-            self.store.get(digest)
-        line = canonical(Entry(**dict(signed), index=self._tree.size, time=datetime.now(UTC)))
-        if len(line) > MAX_ENTRY_BYTES:
-            raise EvidenceError(f"an entry has at most {MAX_ENTRY_BYTES:,} bytes")
-        self._state.apply(signed.statement)
-        return line
+            if not self.store.has(digest):
+                raise EvidenceError(f"there is no artifact {digest} here")
+        labels = labels_of(line, entry.statement, self.read)
+        self._state.apply(entry.statement)  # The last step that may refuse, since it is the first to change anything.
+        self._time = entry.time
+        additions.add(line, entry, labels, self._tree.append(merkle.leaf_hash(line)))
 
     def _load(self) -> None:
+        size = self.shelf.size()
+        self._notary.check(size)
+        if size < self.size:
+            raise EvidenceError(f"the ledger has acknowledged {self.size} entries, but its database holds only {size}")
         self._state = LedgerState()
-        with self.store.engine.connect() as connection:
-            last = connection.scalar(select(ENTRIES.c.position).order_by(ENTRIES.c.position.desc()).limit(1))
-            query = select(ENTRIES.c.line).where(ENTRIES.c.kind.in_(AUTHORS)).order_by(ENTRIES.c.position)
-            for line in connection.scalars(query):
-                self._state.apply(Entry.model_validate_json(line).statement)
-        self.size = 0 if last is None else last + 1
-        self._tree = merkle.Frontier.restore(self.size, self.nodes)
-        self._stale = False
+        for entry in self.shelf.entries(self.shelf.with_facet(lambda facet: facet.kind in AUTHORS, range(size))):
+            self._state.apply(entry.statement)
+        self._time = next(self.shelf.entries([size - 1])).time if size else datetime.min.replace(tzinfo=UTC)
+        self._tree = merkle.Frontier.restore(size, self.shelf.nodes)
+        self.size, self._stale = size, False

@@ -1,10 +1,15 @@
 """Appends that arrive while one commit is on its way to the disk share the next one."""
 
 import asyncio
+import logging
 
 from sealroom.errors import SealroomError, UnavailableError
 from sealroom.log.entries import Signed
 from sealroom_ledger.book import Book
+
+MAX_BATCH = 512
+
+_logger = logging.getLogger(__name__)
 
 
 class GroupCommit:
@@ -23,11 +28,12 @@ class GroupCommit:
 
     async def _write(self) -> None:
         while self._waiting:
-            batch, self._waiting = self._waiting, []
+            batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
             results: list[int | SealroomError]
             try:
                 results = [*await asyncio.to_thread(self._book.append, [signed for signed, _ in batch])]
             except Exception as error:
+                _logger.exception("a commit failed")
                 results = [UnavailableError(f"the ledger cannot write: {error}") for _ in batch]
             for (_, outcome), result in zip(batch, results, strict=True):
                 if isinstance(result, int):

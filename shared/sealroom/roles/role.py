@@ -10,7 +10,6 @@ from fastapi.concurrency import run_in_threadpool
 from sealroom.agenda import Agenda, Step, agenda_of
 from sealroom.evidence import Evidence
 from sealroom.log.events import Call, Role
-from sealroom.roles.database import open_database
 from sealroom.roles.identity import Identity
 from sealroom.roles.ledger_link import LedgerFollower, LedgerWriter
 from sealroom.roles.peer import Peer
@@ -26,7 +25,7 @@ class RoleProcess:
         self.name = name
         self.settings = settings
         self.identity = Identity.load(name, settings.home, settings.public_keys)
-        self.store = Store(open_database(settings.home, settings.database_url))
+        self.store = Store.open(self.identity, settings)
         self.peers = {peer: Peer(self.identity, peer, settings.peers[peer]) for peer in peers_of(name)}
         self.ledger = LedgerWriter(self.peers["ledger"])
         self.follower = LedgerFollower(self.peers["ledger"], self.read)

@@ -1,12 +1,16 @@
 """A role's artifacts, addressed by hash. They live in its database, so every write is one transaction."""
 
-import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
 
 from sqlalchemy import Boolean, Column, Engine, LargeBinary, MetaData, String, Table, insert, select, update
 
 from sealroom.canonical import Blobs, sha256
 from sealroom.errors import EvidenceError
+from sealroom.roles.database import open_database
+from sealroom.roles.identity import Identity
+from sealroom.roles.settings import RoleSettings
 
 _METADATA = MetaData()
 _ARTIFACTS = Table(
@@ -22,11 +26,15 @@ _NOTES = Table("notes", _METADATA, Column("name", String, primary_key=True), Col
 class Store:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._writing = threading.Lock()
+
+    @classmethod
+    def open(cls, identity: Identity, settings: RoleSettings, migrations: Sequence[Path] = ()) -> Self:
+        owner = f"the {identity.role} with the key {identity.public_keys[identity.role][:16]}"
+        return cls(open_database(settings.database_url or settings.home, owner, migrations))
 
     def put(self, blobs: Blobs, *, shareable: bool = False, notes: Mapping[str, str] | None = None) -> None:
         """Keep artifacts, and names for some of them. Peers can fetch only those that are `shareable`."""
-        with self._writing, self.engine.begin() as connection:
+        with self.engine.begin() as connection:
             held = _ARTIFACTS.c.digest.in_(blobs)
             known = set(connection.scalars(select(_ARTIFACTS.c.digest).where(held)))
             rows = [{"digest": d, "shareable": shareable, "data": data} for d, data in blobs.items() if d not in known]
@@ -36,6 +44,10 @@ class Store:
                 connection.execute(update(_ARTIFACTS).where(held, ~_ARTIFACTS.c.shareable).values(shareable=True))
             if notes:
                 connection.execute(insert(_NOTES), [{"name": name, "digest": d} for name, d in notes.items()])
+
+    def has(self, digest: str) -> bool:
+        with self.engine.connect() as connection:
+            return connection.scalar(select(_ARTIFACTS.c.digest).where(_ARTIFACTS.c.digest == digest)) is not None
 
     def find(self, digest: str, *, shareable: bool | None = None) -> bytes | None:
         query = select(_ARTIFACTS.c.data).where(_ARTIFACTS.c.digest == digest)

@@ -8,6 +8,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    op.create_table("owner", sa.Column("name", sa.String, primary_key=True))
     op.create_table(
         "artifacts",
         sa.Column("digest", sa.String(64), primary_key=True),

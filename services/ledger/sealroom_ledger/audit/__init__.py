@@ -1,0 +1,1 @@
+"""The auditors' read-only view of a ledger, live or recorded."""

@@ -1,0 +1,171 @@
+"""The questions that auditors may ask. None of them can reach a user's input files."""
+
+from base64 import b64encode
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from copy import deepcopy
+from datetime import datetime
+from itertools import islice
+from typing import Protocol
+
+from sealroom.decision import Decision
+from sealroom.errors import EvidenceError, SealroomError
+from sealroom.evidence import Evidence
+from sealroom.log.entries import Entry
+from sealroom.log.state import AUTHORS, LedgerState
+from sealroom.tlog import merkle
+from sealroom.tlog.tiles import Tile, pack_entries
+from sealroom_ledger.audit.schemas import Account, Found, Lineage, Paging, Proof, Search
+from sealroom_ledger.book import PAGE_BYTES
+from sealroom_ledger.labels import Facet, source_of
+from sealroom_ledger.shelf import Shelf
+
+SEARCH_SPAN = 20_000
+"""How many entries one call reads in search of a text."""
+
+
+class NotFoundError(SealroomError):
+    """The ledger holds no such thing, or not yet."""
+
+
+class Source(Protocol):
+    """A running ledger, or a record of one."""
+
+    live: bool
+    size: int
+    shelf: Shelf
+
+    def checkpoint(self) -> tuple[int, str]: ...
+    def state(self) -> AbstractContextManager[LedgerState]: ...
+    def read(self, digest: str) -> bytes: ...
+
+
+class History:
+    def __init__(self, source: Source) -> None:
+        self.live = source.live
+        self._source = source
+        self._shelf = source.shelf
+
+    @property
+    def size(self) -> int:
+        return self._source.size
+
+    def checkpoint(self) -> str:
+        return self._source.checkpoint()[1]
+
+    def line(self, index: int) -> bytes:
+        if index not in range(self.size):
+            raise NotFoundError(f"there is no entry {index}")
+        return next(self._shelf.lines([index]))
+
+    def entries(self, search: Search) -> Found:
+        """A page ends at its limit, at `PAGE_BYTES`, or when `SEARCH_SPAN` entries have been read."""
+        span, terms = self._span(search), search.model_dump(include=set(Facet._fields), exclude_none=True)
+
+        def wanted(facet: Facet) -> bool:
+            return terms.items() <= facet._asdict().items()
+
+        if search.artifact:
+            positions = self._shelf.with_label(bytes.fromhex(search.artifact), span)
+        else:
+            positions = self._shelf.with_facet(wanted, span) if terms else iter(span)
+        text = (search.text or "").casefold()
+        found: list[Entry] = []
+        room = PAGE_BYTES
+        for read, line in enumerate(self._shelf.lines(positions)):
+            if len(found) == search.limit or len(line) > room or read == SEARCH_SPAN:
+                return Found(entries=found, next_cursor=Entry.model_validate_json(line).index)
+            if text in line.decode().casefold():
+                entry = Entry.model_validate_json(line)
+                if wanted(Facet.of(entry.statement)):
+                    found.append(entry)
+                    room -= len(line)
+        return Found(entries=found, next_cursor=None)
+
+    def milestones(self) -> Iterator[Entry]:
+        """Every entry but the oracle's answers and plain calls."""
+        kinds = AUTHORS.keys() - {"answer"}
+        return self._shelf.entries(self._shelf.with_facet(lambda facet: facet.kind in kinds, range(self.size)))
+
+    def charges(self) -> list[Account]:
+        with self._source.state() as state:
+            return [
+                Account(
+                    revision=revision.number,
+                    unit=unit,
+                    budget=budget,
+                    total=revision.charges[unit],
+                    by_fit={fit: spent[unit] for fit, spent in revision.charges_by_fit.items() if spent[unit]},
+                )
+                for revision in state.revisions
+                for unit, budget in sorted(revision.frozen.budgets.items())
+            ]
+
+    def lineage(self, digest: str, paging: Paging | None = None) -> Lineage:
+        if (entry := self._first(bytes.fromhex(digest))) is None:
+            raise NotFoundError(f"no entry names the artifact {digest}")
+        steps = [entry]
+        while (step := source_of(steps[-1].statement)) and (entry := self._first(step.label)):
+            steps.append(entry)
+        mentions = self.entries(Search(artifact=digest, **dict(paging or Paging())))
+        return Lineage(artifact=digest, steps=steps[::-1], mentions=mentions)
+
+    def decision(self) -> Decision:
+        with self._source.state() as state:
+            decided = state.revisions[-1].decision if state.revisions else None
+        if decided is None:
+            raise NotFoundError("there is no decision yet")
+        return Decision.model_validate_json(self._source.read(decided.decision))
+
+    def evidence(self) -> Evidence:
+        """The evidence as it stands now. Later entries do not change it."""
+        with self._source.state() as current:
+            state = deepcopy(current) if self.live else current
+        inputs = {digest for revision in state.revisions for digest in revision.frozen.inputs.values()}
+
+        def read(digest: str) -> bytes:
+            if digest in inputs:
+                raise EvidenceError(f"the artifact {digest} is an input file, which may hold sealed data")
+            return self._source.read(digest)
+
+        return Evidence.latest(state, read)
+
+    def inclusion(self, index: int, size: int | None = None) -> Proof:
+        return self._prove(merkle.inclusion_proof, index, size)
+
+    def consistency(self, old_size: int, size: int | None = None) -> Proof:
+        return self._prove(merkle.consistency_proof, old_size, size)
+
+    def tile(self, tile: Tile) -> bytes:
+        if not tile.exists_at(self.size):
+            raise NotFoundError(f"the log has no {tile.path} yet")
+        if tile.level == "entries":
+            return pack_entries(self._shelf.lines(tile.positions))
+        hashes = self._shelf.nodes([merkle.Node(tile.tree_level, position) for position in tile.positions])
+        return b"".join(digest for _, digest in sorted(hashes.items()))
+
+    def _prove(self, prove: Callable[[int, int, merkle.Fetch], list[bytes]], first: int, size: int | None) -> Proof:
+        # The size is taken once, with its checkpoint, so an append cannot come between the proof and its tree.
+        latest, checkpoint = self._source.checkpoint()
+        size = latest if size is None else size
+        if size > latest:
+            raise NotFoundError(f"the ledger has {latest} entries, not {size}")
+        hashes = [b64encode(digest).decode() for digest in prove(first, size, self._shelf.nodes)]
+        return Proof(size=size, hashes=hashes, checkpoint=checkpoint if size == latest else None)
+
+    def _first(self, label: bytes) -> Entry | None:
+        return next(self._shelf.entries(islice(self._shelf.with_label(label, range(self.size)), 1)), None)
+
+    def _span(self, search: Search) -> range:
+        """The positions to look at, in order. Entries are in order of time, so a stretch of time is a range of them."""
+        everything = range(self.size)
+
+        def first_at(time: datetime) -> int:
+            return bisect_left(everything, time, key=lambda index: next(self._shelf.entries([index])).time)
+
+        start = first_at(search.since) if search.since else 0
+        stop = first_at(search.until) if search.until else len(everything)
+        if search.newest_first:
+            return everything[start : stop if search.cursor is None else min(stop, search.cursor + 1)][::-1]
+        return everything[max(start, search.cursor or 0) : stop]

@@ -1,0 +1,75 @@
+"""How an entry is found again: by its facet, by each hash that it names, and by the step that it records."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+from sealroom.log import events
+from sealroom.log.entries import Statement
+
+_DIGEST = re.compile(rb'"([0-9a-f]{64})"')
+
+
+class Facet(NamedTuple):
+    """All that auditors filter by, apart from time. A run has a few dozen facets, however many entries it has."""
+
+    role: str
+    caller: str
+    kind: str
+    phase: str
+
+    @classmethod
+    def of(cls, statement: Statement) -> Self:
+        event = statement.event
+        phase = event.phase if isinstance(event, events.CellEvent) else None
+        return cls(statement.role, statement.caller or "", event.kind, phase or "")
+
+
+class Step(NamedTuple):
+    """A milestone: something that happens once under a protocol."""
+
+    revision: int
+    kind: str
+    cell: str = ""
+
+    @property
+    def label(self) -> bytes:
+        return hashlib.sha256(f"{self.revision} {self.kind} {self.cell}".encode()).digest()
+
+
+def labels_of(line: bytes, statement: Statement, read: Callable[[str], bytes]) -> set[bytes]:
+    """A dataset's entry also counts as naming the files in its manifest, and a release those in its order."""
+    event, text = statement.event, line
+    if isinstance(event, events.Generated | events.Released):
+        text = b"".join([line, *map(read, event.published())])
+    labels = {bytes.fromhex(digest.decode()) for digest in _DIGEST.findall(text)}
+    if not isinstance(event, events.Answered | events.Call):
+        cell = event.id if isinstance(event, events.CellEvent) else ""
+        labels.add(Step(statement.revision, event.kind, cell).label)
+    return labels
+
+
+def source_of(statement: Statement) -> Step | None:
+    """The step that a statement directly rests on."""
+    event = statement.event
+    match event:
+        case events.Generated(phase="confirmation"):
+            source = "pulse", ""
+        case events.CheckRun(phase=str()):
+            source = "dataset", event.id.rpartition("/")[0]
+        case events.Released():
+            source = "dataset", event.domain.id
+        case events.Answered() | events.FitFinished():
+            source = "release", event.id
+        case events.Scored():
+            source = "fit", event.id
+        case events.Authorized():
+            source = "freeze", ""
+        case events.PulseOpened():
+            source = "authorization", ""
+        case events.Opened() | events.ProtocolFrozen() | events.Call():
+            return None
+        case _:
+            source = "protocol", ""
+    return Step(statement.revision, *source)

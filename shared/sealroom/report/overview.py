@@ -7,15 +7,18 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from pydantic import ValidationError
+
 from sealroom.agenda import StageProgress, agenda_of
 from sealroom.cells import Fit
 from sealroom.decision import Decision
+from sealroom.errors import InputError
 from sealroom.evidence import Evidence
 from sealroom.log.events import Receipt, Replay
 from sealroom.log.reader import ledger_verifier
 from sealroom.protocol import Amendment, Budget, Protocol
 from sealroom.report.activity import Activity
-from sealroom.study import function, study_names
+from sealroom.study import function
 from sealroom.tlog.note import Checkpoint
 
 
@@ -68,10 +71,18 @@ class Overview:
         return Checkpoint.open(self.signed_checkpoint, ledger_verifier(self.evidence.opened.keys["ledger"]))
 
     @cached_property
+    def installed(self) -> bool:
+        """Whether the study's code is at hand and can read this protocol."""
+        try:
+            return bool(self.evidence.protocol)
+        except (InputError, ValidationError):
+            return False
+
+    @cached_property
     def stages(self) -> list[StageSpan]:
         """A stage runs from the end of the one before to its own last entry."""
         evidence, latest, start = self.evidence, self.activity.latest, self.activity.began
-        if start is None or evidence.opened.study not in study_names():
+        if start is None or not self.installed:
             return []
         spans = []
         plan = function(evidence.study.plan)(evidence.protocol, evidence)

@@ -21,7 +21,7 @@ _SIN = [(-1) ** n / math.factorial(2 * n + 1) for n in range(15)]
 
 
 def total(values: Floats, axis: int = -1) -> Floats:
-    return reduce(np.add, np.moveaxis(values, axis, 0))
+    return np.asarray(reduce(np.add, np.moveaxis(values, axis, 0)))
 
 
 def mean(values: Floats, axis: int = -1) -> Floats:

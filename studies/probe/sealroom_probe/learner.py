@@ -69,10 +69,11 @@ class Runs:
         chosen = np.where(
             disagreement(belief, outputs) > self._price, self._choose(belief, random_directions), NO_PROBE
         )
-        if len((probing := np.nonzero(chosen != NO_PROBE))[0]):
+        if (probing := chosen != NO_PROBE).any():
             reply = Observed.model_validate(self._ask(Query(round=round_, probe=pack_numbers(chosen))))
-            expected = self._expected[*probing[:2], chosen[probing]]
-            observed = unpack_vectors(reply.outputs, probing[0].shape)
+            presets, seeds, _ = np.nonzero(probing)
+            expected = self._expected[presets, seeds, chosen[probing]]
+            observed = unpack_vectors(reply.outputs, presets.shape)
             belief[probing] = posterior(belief[probing], expected, observed, self._noise_sd)
         prediction = Prediction(outputs=pack_vectors(mixture(belief, outputs)), rules=pack_numbers(belief.argmax(-1)))
         feedback = Feedback.model_validate(self._ask(Query(round=round_, predict=prediction)))

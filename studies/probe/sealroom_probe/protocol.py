@@ -1,5 +1,6 @@
 """The protocol's fields, and the part of them that each role sees."""
 
+from collections.abc import Collection
 from fractions import Fraction
 from typing import Annotated, Literal, Self, get_args
 
@@ -97,7 +98,7 @@ class ProbeProtocol(Protocol, TrainerView):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        references = [
+        references: list[tuple[str, str, Collection[str]]] = [
             ("criterion.preset", self.criterion.preset, self.presets),
             ("controls.isotropic_preset", self.controls.isotropic_preset, self.presets),
             ("controls.idle_preset", self.controls.idle_preset, self.presets),

@@ -37,5 +37,4 @@ class Truth:
 
     def in_force(self, round_: int) -> Floats:
         """(preset, seed, 2, 2)"""
-        presets, seeds = np.indices(self.states.shape[1:], sparse=True)
-        return self.operators[presets, seeds, self.states[round_]]
+        return np.take_along_axis(self.operators, self.states[round_, :, :, None, None, None], axis=2)[:, :, 0]

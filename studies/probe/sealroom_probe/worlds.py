@@ -3,9 +3,8 @@
 A seed's draws do not depend on the other seeds or on the preset, and a shorter run is the start of a longer one.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from sealroom.jobs import Dataset, GenerateJob
 from sealroom_probe.arithmetic import Floats, apply, compose, log, unit_vectors
@@ -23,7 +22,7 @@ class Draws:
         streams = (np.random.SeedSequence(seed, spawn_key=tuple(purpose.encode())) for seed in self._seeds)
         return np.stack([np.random.default_rng(stream).random((steps, *shape)) for stream in streams], axis=1)
 
-    def below(self, limit: int, purpose: str, steps: int) -> np.ndarray[Any, Any]:
+    def below(self, limit: int, purpose: str, steps: int) -> NDArray[np.int64]:
         return (self.uniform(purpose, steps) * limit).astype(np.int64)
 
     def inputs(self, purpose: str, steps: int, *shape: int) -> Floats:
@@ -75,10 +74,10 @@ def _operators(protocol: ProbeProtocol, draws: Draws) -> Floats:
     )
 
 
-def _states(protocol: ProbeProtocol, draws: Draws, rounds: int) -> np.ndarray[Any, Any]:
+def _states(protocol: ProbeProtocol, draws: Draws, rounds: int) -> NDArray[np.int8]:
     """The first rule is uniform. A switch moves to one of the other rules, each as likely."""
     probability = np.array([preset.switch_probability for preset in protocol.presets.values()])
     switched = draws.uniform("switches", rounds)[:, None] < probability[:, None]
     moves = switched * (1 + draws.below(RULES - 1, "moves", rounds)[:, None])
     moves[0] = draws.below(RULES, "first rule", 1)
-    return (np.cumsum(moves, axis=0) % RULES).astype(np.int8)
+    return np.asarray(np.cumsum(moves, axis=0) % RULES, np.int8)

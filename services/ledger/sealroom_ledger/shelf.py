@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, Executable, Row, Select, and_, bindparam, column, func, insert, or_, select, table
+from sqlalchemy import Engine, Executable, Select, and_, bindparam, column, func, insert, or_, select, table
 
 from sealroom.errors import EvidenceError
 from sealroom.log.entries import Entry
@@ -107,10 +107,11 @@ class Shelf:
         position = query.selected_columns.position
         query = query.order_by(position.desc() if span.step < 0 else position).limit(_CHUNK)
         while span:
-            found = [at for (at,) in self._rows(query.where(position.between(*sorted((span[0], span[-1])))))]
+            low, high = sorted((span[0], span[-1]))
+            found = [at for (at,) in self._rows(query.where(position.between(low, high)))]
             yield from found
             span = span[span.index(found[-1]) + 1 :] if len(found) == _CHUNK else range(0)
 
-    def _rows(self, query: Executable, **parameters: object) -> Sequence[Row[Any]]:
+    def _rows(self, query: Executable, **parameters: object) -> Sequence[Any]:
         with self._engine.connect() as connection:
             return connection.execute(query, parameters).all()

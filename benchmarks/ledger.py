@@ -1,0 +1,276 @@
+"""How fast the ledger appends, and how its queries scale. docs/ledger.md explains the method.
+
+python benchmarks/ledger.py [--only appends|queries] [--large ENTRIES]
+"""
+
+import argparse
+import asyncio
+import os
+import random
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import count, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import httpx
+import uvloop
+from fastapi import FastAPI
+
+from sealroom.canonical import by_digest, sha256
+from sealroom.cells import Domain
+from sealroom.log import events
+from sealroom.log.entries import Entry, Signed, Statement
+from sealroom.protocol import Budget
+from sealroom.roles.identity import Identity, create_key
+from sealroom.roles.peer import Peer
+from sealroom.roles.policy import ROLES
+from sealroom.roles.service import serve
+from sealroom.roles.settings import RoleSettings
+from sealroom.roles.store import Store
+from sealroom.tlog.merkle import Frontier, leaf_hash
+from sealroom.tlog.tiles import Tile
+from sealroom_ledger.audit.history import History
+from sealroom_ledger.audit.schemas import Search
+from sealroom_ledger.book import Book
+from sealroom_ledger.labels import labels_of
+from sealroom_ledger.shelf import MIGRATIONS, Additions
+
+CLIENTS = 32
+DOMAIN = Domain(phase="pilot", seed="0")
+DOCUMENT = b"{}"
+
+
+class Row(NamedTuple):
+    name: str
+    unit: str
+    baseline: float
+    measured: float
+
+    @property
+    def ratio(self) -> float:
+        return self.measured / self.baseline
+
+
+class Run:
+    """Keys, and a ledger in which each client has a fit that may ask the oracle."""
+
+    def __init__(self, folder: Path) -> None:
+        self.settings = RoleSettings(home=folder / "ledger", public_keys=folder / "keys", database_url=None)
+        for role in ROLES:
+            create_key(role, folder / role, folder / "keys")
+        self.roles = {role: Identity.load(role, folder / role, folder / "keys") for role in ROLES}
+        with self.book() as book:
+            book.store.put(by_digest(DOCUMENT), shareable=True)
+            outcomes = book.append(
+                [self.roles[role].sign_statement(statement(role, event)) for role, event in self._opening()]
+            )
+            assert outcomes == list(range(len(outcomes))), outcomes
+
+    @contextmanager
+    def book(self) -> Iterator[Book]:
+        store = Store.open(self.roles["ledger"], self.settings, [MIGRATIONS])
+        yield Book(store, self.roles["ledger"], self.settings.home)
+        store.engine.dispose()
+
+    def signed_answers(self, client: int) -> Iterator[Signed]:
+        return (self.roles["oracle"].sign_statement(answer(client, turn)) for turn in count())
+
+    def _opening(self) -> Iterator[tuple[events.Role, events.Event]]:
+        digest, keys = sha256(DOCUMENT), self.roles["ledger"].public_keys
+        receipt = events.Receipt(
+            host="", pid=1, parent_pid=0, cpus=1, wall_seconds=0, cpu_seconds=0, peak_rss_bytes=0, runtime={}
+        )
+        data: dict[str, Any] = {"phase": DOMAIN.phase, "domain": DOMAIN}
+        yield "conductor", events.Opened(study="benchmark", standing="rehearsal", keys=keys, version="0")
+        yield "conductor", events.ProtocolFrozen(protocol=digest, budgets={"labels": Budget(total=10**9)})
+        yield (
+            "generator",
+            events.Generated(id=DOMAIN.id, manifest=digest, payload_sha256=digest, receipt=receipt, **data),
+        )
+        for client in range(CLIENTS):
+            yield "generator", events.Released(id=f"{DOMAIN.id}/{client}", arm="arm", oracle=True, order=digest, **data)
+
+
+def statement(role: events.Role, event: events.Event, **charges: int) -> Statement:
+    return Statement(role=role, caller="conductor", revision=0, event=event, charges=charges)
+
+
+def answer(client: int, turn: int) -> Statement:
+    query, reply = (sha256(f"{part} {client} {turn}".encode()) for part in ("query", "reply"))
+    event = events.Answered(id=f"{DOMAIN.id}/{client}", phase="pilot", round=turn, query=query, reply=reply)
+    return statement("oracle", event, labels=1)
+
+
+def serve_echo() -> None:
+    app = FastAPI()
+
+    @app.post("/entries")
+    async def echo(body: dict[str, Any]) -> dict[str, Any]:
+        return body
+
+    serve(app, RoleSettings())
+
+
+@contextmanager
+def server(run: Run, command: list[str]) -> Iterator[str]:
+    """The ledger and the echo get the same uvicorn settings and the same kind of socket."""
+    path = str(run.settings.home / "socket")
+    with socket.create_server(path, family=socket.AF_UNIX) as listener:
+        settings = {"HOME": run.settings.home, "PUBLIC_KEYS": run.settings.public_keys}
+        settings |= {"SOCKET_FD": listener.fileno(), "STOP_WITH_STDIN": True}
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("SEALROOM_")}
+        environment |= {f"SEALROOM_{name}": str(value) for name, value in settings.items()}
+        with subprocess.Popen(
+            [sys.executable, *command],
+            env=environment,
+            pass_fds=[listener.fileno()],
+            stdin=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ):
+            listener.close()
+            yield path
+    Path(path).unlink()
+
+
+def role_clients(run: Run, path: str, turns: int) -> float:
+    """Threads that do what a role does for each call: sign a statement, sign the call, and send it with httpx."""
+    peer = Peer(run.roles["oracle"], "ledger", f"unix:{path}")
+    answers = [run.signed_answers(client) for client in range(CLIENTS)]
+
+    def rate(calls: int) -> float:
+        started = time.perf_counter()
+        with ThreadPoolExecutor(CLIENTS) as threads:
+            list(threads.map(lambda own: [peer.post("/entries", signed) for signed in islice(own, calls)], answers))
+        return CLIENTS * calls / (time.perf_counter() - started)
+
+    rate(2)
+    return rate(turns)
+
+
+def lean_clients(run: Run, path: str, turns: int) -> float:
+    """Sockets that send the same calls, signed beforehand, so that the server alone sets the pace."""
+
+    def wire(signed: Signed) -> bytes:
+        body = signed.model_dump_json().encode()
+        call = httpx.Request(
+            "POST", "http://sealroom/entries", content=body, headers={"content-type": "application/json"}
+        )
+        run.roles["oracle"].sign_call(call, "ledger")
+        return b"\r\n".join(
+            [b"POST /entries HTTP/1.1", *(b"%s: %s" % header for header in call.headers.raw), b"", body]
+        )
+
+    async def client(calls: list[bytes]) -> None:
+        reader, writer = await asyncio.open_unix_connection(path)
+        for call in calls:
+            writer.write(call)
+            head = await reader.readuntil(b"\r\n\r\n")
+            assert head.startswith(b"HTTP/1.1 200"), head
+            await reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0]))
+        writer.close()
+
+    async def rate(calls: list[list[bytes]]) -> float:
+        started = time.perf_counter()
+        await asyncio.gather(*map(client, calls))
+        return sum(map(len, calls)) / (time.perf_counter() - started)
+
+    calls = [[*map(wire, islice(run.signed_answers(client), 2 + turns))] for client in range(CLIENTS)]
+    uvloop.run(rate([own[:2] for own in calls]))
+    return uvloop.run(rate([own[2:] for own in calls]))
+
+
+def append_rows(turns: int = 100) -> list[Row]:
+    """The baseline is a bare FastAPI echo. Each client waits for one reply before it sends its next call."""
+    rows = []
+    for name, clients in ("appends, the roles' client", role_clients), ("appends, signed beforehand", lean_clients):
+        with tempfile.TemporaryDirectory() as folder:
+            run, rates = Run(Path(folder)), []
+            for command in [__file__, "--only", "echo"], ["-P", "-m", "sealroom_ledger"]:
+                with server(run, command) as path:
+                    rates.append(clients(run, path, turns))
+            rows.append(Row(name, "calls/s", *rates))
+    return rows
+
+
+def fill(book: Book, size: int) -> None:
+    """Add answers, and a refusal in every hundred, as the ledger would store them, but with random signatures."""
+    tree, additions = Frontier.restore(book.size, book.shelf.nodes), Additions()
+    start, noise = datetime.now(UTC), random.Random(0)
+    answers = (answer(client, turn) for turn in count() for client in range(CLIENTS))
+    for index in range(book.size, size):
+        said = next(answers) if index % 100 else statement("oracle", events.Call(kind="refusal", route="POST /answer"))
+        entry = Entry(
+            statement=said, signature=noise.randbytes(64).hex(), index=index, time=start + timedelta(seconds=index)
+        )
+        line = entry.model_dump_json().encode()
+        additions.add(line, entry, labels_of(line, said, book.read), tree.append(leaf_hash(line)))
+        if len(additions.entries) == 50_000 or tree.size == size:
+            book.shelf.commit(additions)
+            additions = Additions()
+
+
+def questions(history: History) -> dict[str, Callable[[int], object]]:
+    """Each takes a random index, so that no answer comes twice from the same pages of the database."""
+    size = history.size
+    start = history.entries(Search(cursor=100, limit=1)).entries[0].time
+    return {
+        "a page of entries": lambda at: history.entries(Search(cursor=at)),
+        "by role and phase": lambda at: history.entries(Search(role="oracle", phase="pilot", cursor=at)),
+        "by a rare kind": lambda _: history.entries(Search(kind="release", newest_first=True)),
+        "with no match": lambda _: history.entries(Search(role="oracle", caller="trainer")),
+        "by time": lambda at: history.entries(Search(since=start + timedelta(seconds=at))),
+        "refusals": lambda at: history.entries(Search(kind="refusal", cursor=at // 4)),
+        "charges": lambda _: history.charges(),
+        "lineage": lambda at: history.lineage(sha256(f"reply 0 {at // 64}".encode())),
+        "inclusion proof": lambda at: history.inclusion(at),
+        "consistency proof": lambda at: history.consistency(at + 1),
+        "tile of hashes": lambda at: history.tile(Tile(0, at % (size // 256))),
+        "tile of entries": lambda at: history.tile(Tile("entries", at % (size // 256))),
+    }
+
+
+def query_rows(small: int = 10_000, large: int = 1_000_000, repeats: int = 60) -> list[Row]:
+    """The baseline is the small ledger. These time the query layer itself; HTTP would add the same to both."""
+    with tempfile.TemporaryDirectory() as folder:
+        runs = {size: Run(Path(folder, str(size))) for size in (small, large)}
+        for size, run in runs.items():
+            with run.book() as book:
+                fill(book, size)
+        with runs[small].book() as few, runs[large].book() as many:
+            asked = {book.size: questions(History(book)) for book in (few, many)}
+            noise, rows = random.Random(1), []
+            for name in asked[small]:
+                times: dict[int, list[float]] = {small: [], large: []}
+                for size in [small, large] * repeats:
+                    at, started = noise.randrange(size), time.perf_counter()
+                    asked[size][name](at)
+                    times[size].append(1000 * (time.perf_counter() - started))
+                rows.append(Row(name, "ms", *map(statistics.median, times.values())))
+            return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["appends", "queries", "echo"])
+    parser.add_argument("--large", type=int, default=1_000_000, help="entries in the large ledger")
+    options = parser.parse_args()
+    if options.only == "echo":
+        return serve_echo()
+    print(f"{'':28}{'baseline':>10}{'measured':>10}{'':9}ratio")
+    for part, rows in ("appends", append_rows), ("queries", lambda: query_rows(large=options.large)):
+        for row in rows() if options.only in (None, part) else ():
+            print(f"{row.name:28}{row.baseline:10,.2f}{row.measured:10,.2f} {row.unit:8}{row.ratio:5.2f}", flush=True)
+    return None
+
+
+if __name__ == "__main__":
+    main()

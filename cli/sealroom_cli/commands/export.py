@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The file to write.")],
+) -> None:
+    """Write a run's evidence to one file, and print the key and checkpoint that anchor it."""
+    import shlex
+
+    from sealroom.audit import export
+    from sealroom.audit.anchors import anchor_text
+    from sealroom.audit.bundle import open_record
+    from sealroom_cli.terminal import notices
+
+    with open_record(folder) as record:
+        audit = export.export(record, output)
+    notices.print(f"Wrote {output}: {audit.log.tree.size:,} entries, {output.stat().st_size:,} bytes.")
+    if not (audit.revisions and audit.revisions[-1].revision.decision):
+        notices.print("The run has no decision yet, so this bundle will not verify as a result.")
+    notices.print(
+        "Publish the ledger's key and checkpoint, printed below, apart from the bundle: in your paper or repository.\n"
+        f"Readers save them as trust.txt and run: sealroom verify {shlex.quote(output.name)} --trust trust.txt\n"
+    )
+    typer.echo(anchor_text(audit.key, audit.checkpoint).encode(), nl=False)  # UTF-8, whatever the locale.

@@ -1,0 +1,56 @@
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from sealroom_cli.commands.verify import Source, Trust, verify_aloud
+
+
+def replay(
+    source: Source,
+    fits: Annotated[
+        list[str] | None, typer.Option("--fit", metavar="ID", help="Replay only this fit.", show_default="all")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Jobs to run at once.", show_default="the usable cores")
+    ] = None,
+    trust: Trust = None,
+) -> None:
+    """Verify evidence, then regenerate, retrain and rescore it here, and compare bits."""
+    import signal
+
+    from sealroom.audit import replay
+    from sealroom.audit.bundle import open_record
+    from sealroom.audit.verify import printable
+    from sealroom.cpus import usable_cpus
+    from sealroom.errors import EvidenceError
+    from sealroom_cli.kernels import compile_once
+    from sealroom_cli.terminal import StageBars
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the scratch folder is removed.
+    with open_record(source) as record:
+        audit = verify_aloud(record, trust or [])
+        replay.check_known(audit, fits or [])
+        if audit.revisions[-1].study.portable:
+            compile_once()
+        bars = StageBars()
+        with bars.progress:
+            findings = replay.replay(audit, fits or [], workers or usable_cpus(), bars.update)
+
+    typer.echo()
+    for finding in findings:
+        if finding.outcome != "same":
+            typer.echo(f"{finding.outcome.capitalize()}: {finding.job} {finding.id}: {printable(finding.detail)}")
+    if same := Counter(finding.job for finding in findings if finding.outcome == "same"):
+        typer.echo("Same bits: " + ", ".join(f"{job} x{count}" for job, count in same.items()))
+    if different := [finding for finding in findings if finding.outcome == "different"]:
+        first = f"{different[0].job} {different[0].id}"
+        raise EvidenceError(f"the replay differs from the record in {len(different):,} of its jobs, first in {first}")
+    if unproven := len(findings) - same.total():
+        typer.secho(
+            f"Replayed in part: nothing differs, but the weights of {unproven} of the fits are unconfirmed.", bold=True
+        )
+    else:
+        typer.secho(
+            f"Replayed: {', '.join(fits) if fits else 'the whole run'} came out the same, bit for bit.", bold=True
+        )

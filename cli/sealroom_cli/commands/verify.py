@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from sealroom.audit.case import Audit
+    from sealroom.record import Record
+
+Source = Annotated[Path, typer.Argument(metavar="BUNDLE|DIR", help="A bundle, or a run's folder.")]
+Trust = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="The ledger's key, a checkpoint, or trust roots, from a source that you trust."),
+]
+
+
+def verify(source: Source, trust: Trust = None) -> None:
+    """Check evidence offline: signatures, hashes, charges, order and the decision."""
+    from sealroom.audit.bundle import open_record
+
+    with open_record(source) as record:
+        verify_aloud(record, trust or [])
+
+
+def verify_aloud(record: "Record", trust: list[Path]) -> "Audit":
+    from sealroom.audit import verify
+    from sealroom.audit.anchors import read_anchors
+    from sealroom.audit.case import Audit
+
+    def show(step: verify.Step, found: str) -> None:
+        typer.echo(f"{verify.STEPS.index(step) + 1:>2}. {step.name}: {found}")
+
+    audit = verify.verify(Audit(record, read_anchors(trust)), show)
+    evidence = audit.revisions[-1]
+    assert evidence.decision
+    result = f"{evidence.decision.verdict} ({evidence.standing} run of {evidence.opened.study})"
+    typer.secho(f"\nVerified: the verdict {result} follows from the recorded scores.", bold=True)
+    for caveat in audit.unanchored:
+        typer.echo(f"Not anchored: {caveat}")
+    return audit

@@ -1,0 +1,155 @@
+"""The steps that need the installed study: the run followed its protocol, and the decision follows from the run."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from sealroom.agenda import Action, agenda_of
+from sealroom.audit.case import Audit
+from sealroom.beacon.seeds import seed_commitment
+from sealroom.beacon.verify import PulseRecord, verify_pulse
+from sealroom.canonical import Frozen, canonical, differing_keys, sha256
+from sealroom.cells import Fit, Freeze
+from sealroom.confirmation import authorization_for, authorization_in, seeds_from
+from sealroom.decision import Decision
+from sealroom.documents import Order
+from sealroom.errors import EvidenceError, InputError
+from sealroom.evidence import Evidence
+from sealroom.judgement import decision_of, selection_of
+from sealroom.log.events import BaseEvent
+from sealroom.log.state import Revision
+from sealroom.study import study_names
+from sealroom.trust import production_roots
+from sealroom.workers.briefs import order_for
+
+
+def check_protocols(audit: Audit) -> str:
+    study = audit.opened.study
+    if study not in study_names():
+        raise InputError(
+            f"the study {study!r} is not installed, so the decision cannot be recomputed and nothing is verified. "
+            "Code is never run from evidence: install the study from a source that you trust, and try again."
+        )
+    if not audit.revisions:
+        raise EvidenceError("the run is not finished: the ledger holds no protocol yet")
+    for evidence in audit.revisions:
+        frozen = evidence.revision.frozen
+        with audit.blaming(frozen):
+            protocol = evidence.protocol  # This compares the budgets.
+        audit.require(protocol.study == study, frozen, f"the protocol is for {protocol.study}, not {study}")
+        changed = frozen.settings and evidence.standing != "exploratory"
+        audit.require(not changed, frozen, f"the protocol was changed with --set, but the run is {evidence.standing}")
+    hashes = " and then ".join(evidence.revision.frozen.protocol for evidence in audit.revisions)
+    return f"the budgets that the ledger enforced are those of the {study} protocol {hashes}"
+
+
+def check_plan(audit: Audit) -> str:
+    for evidence in audit.revisions:
+        with audit.blaming(evidence.revision.frozen):
+            agenda = agenda_of(evidence)
+        planned: dict[tuple[Action, str], int] = {}
+        for step, stage in agenda.stage_of.items():
+            for cell_id in agenda.cell(step, Fit).replica_ids if step.action == "fit" else [step.id]:
+                planned[step.action, cell_id] = stage
+        reached = 0
+        for action, cell_id, event in sorted(_work(evidence.revision), key=lambda work: audit.entry(work[2]).index):
+            what = f"{action} {cell_id}"
+            audit.require((action, cell_id) in planned, event, f"the plan does not call for anyone to {what} here")
+            stage = planned[action, cell_id]
+            audit.require(stage >= reached, event, f"it is too late to {what}: a later stage has begun")
+            reached = stage
+        for step in agenda.cells:
+            if step.action == "fit":
+                _check_orders(audit, evidence, agenda.cell(step, Fit))
+    count = sum(len(evidence.revision.releases) for evidence in audit.revisions)
+    return f"the stages ran in the plan's order, and {count:,} fits were ordered as the plan and the protocol say"
+
+
+def _work(revision: Revision) -> Iterator[tuple[Action, str, BaseEvent]]:
+    """Each event that only a step of the plan can justify."""
+    yield from (("generate", event.id, event) for event in revision.datasets.values())
+    yield from (("check", event.id, event) for event in revision.checks.values())
+    yield from (("fit", event.id, event) for event in (*revision.releases.values(), *revision.fits.values()))
+    yield from (("score", event.id, event) for event in revision.scores.values())
+    sealing: dict[Action, BaseEvent | None] = {
+        "freeze": revision.freeze,
+        "authorize": revision.authorization,
+        "open": revision.pulse,
+    }
+    yield from ((action, Freeze().id, event) for action, event in sealing.items() if event)
+
+
+def _check_orders(audit: Audit, evidence: Evidence, fit: Fit) -> None:
+    """Only a replay can say which labels a fit should have had. All else in its order is fixed beforehand."""
+    for release in filter(None, map(evidence.revision.releases.get, fit.replica_ids)):
+        with audit.blaming(release):
+            implied = order_for(evidence, fit, release.id, None)
+            order = Order.model_validate_json(evidence.read(release.order))
+        if evidence.study.label:
+            implied = implied.model_copy(update={"files": order.files | implied.files})
+        _require_same(audit, release, f"the order for {release.id}", order, implied)
+
+
+def check_selections(audit: Audit) -> str:
+    for evidence in audit.revisions:
+        if freeze := evidence.revision.freeze:
+            with audit.blaming(freeze):
+                before = Evidence(audit.opened, audit.at_freeze[evidence.revision.number], evidence.read)
+                selection = sha256(canonical(selection_of(before)))
+            audit.require(selection == freeze.selection, freeze, "the evidence before it gives another selection")
+    return "recomputed from the evidence before the freeze" if audit.at_freeze else "this run has no freeze"
+
+
+def check_pulses(audit: Audit) -> str:
+    roots = audit.anchors.roots or (production_roots() if audit.opened.standing == "canonical" else None)
+    opened = []
+    for evidence in audit.revisions:
+        freeze, authorized, pulse = evidence.revision.freeze, evidence.revision.authorization, evidence.revision.pulse
+        if not (freeze and authorized):
+            continue
+        with audit.blaming(authorized):
+            authorization = authorization_in(evidence)[1]
+            target = authorization.target
+            implied = authorization_for(evidence, target).model_copy(update={"commit": authorization.commit})
+        _require_same(audit, authorized, "the authorization", authorization, implied)
+        audit.require(authorized.pulse_uri == target.uri, authorized, "its authorization names another pulse")
+        audit.require(audit.entry(freeze).time < target.time, authorized, "its pulse was due before the freeze")
+        if pulse:
+            with audit.blaming(pulse):
+                replies = PulseRecord.model_validate_json(evidence.read(pulse.evidence))
+                verify_pulse(replies, target, roots.beacon if roots else None)
+                commitments = tuple(map(seed_commitment, seeds_from(evidence, replies)))
+            audit.require(commitments == pulse.commitments, pulse, "the pulse gives other confirmation seeds")
+            opened.append(target.uri)
+    if opened and not roots:
+        audit.unanchored.append("The run chose its own beacon, so the operator may have known the seeds in advance.")
+    return f"the confirmation seeds come from {' and '.join(opened)}" if opened else "this run opened no pulse"
+
+
+def check_decisions(audit: Audit) -> str:
+    for evidence in audit.revisions:
+        if decided := evidence.revision.decision:
+            with audit.blaming(decided):
+                decision = Decision.model_validate_json(evidence.read(decided.decision))
+            events = [evidence.revision.frozen, *(event for _, _, event in _work(evidence.revision))]
+            last = max(audit.entry(event).index for event in events)
+            audit.require(decision.ledger_size > last, decided, f"the decision leaves out entry {last}")
+            audit.require(decision.ledger_size <= audit.entry(decided).index, decided, "it rests on later entries")
+            with audit.blaming(decided):
+                recomputed = decision_of(evidence, audit.tree_at(decision.ledger_size))
+            _require_same(audit, decided, "the decision", decision, recomputed)
+            audit.require(decided.verdict == decision.verdict, decided, "its verdict is not its decision's")
+    final = audit.revisions[-1].decision
+    if final is None:
+        raise EvidenceError(
+            f"the run is not finished. Its {audit.log.tree.size:,} entries are consistent so far, "
+            "but they hold no decision under the latest protocol, so there is no result to verify."
+        )
+    return f"{final.verdict} and its {len(final.criteria)} criteria, recomputed from {final.ledger_size:,} entries"
+
+
+def _require_same(audit: Audit, event: BaseEvent, what: str, recorded: Frozen, implied: Frozen) -> None:
+    keys = ", ".join(islice(differing_keys(recorded.model_dump(mode="json"), implied.model_dump(mode="json")), 8))
+    same = canonical(recorded) == canonical(implied)
+    audit.require(
+        same, event, f"{what} is not what the evidence implies: it differs in {keys or 'the type of a value'}"
+    )

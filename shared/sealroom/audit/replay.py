@@ -1,0 +1,110 @@
+"""Replaying verified evidence: which jobs to do again, several at a time."""
+
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+from pydantic import ValidationError
+
+from sealroom.agenda import StageProgress, agenda_of
+from sealroom.audit import rerun
+from sealroom.audit.bench import Bench, open_bench
+from sealroom.audit.case import Audit
+from sealroom.audit.rerun import Finding, Job
+from sealroom.cells import Check, Domain, Fit
+from sealroom.errors import InputError, SealroomError
+from sealroom.evidence import Evidence
+
+_STAGES: dict[str, tuple[Job, ...]] = {
+    "Regenerating": ("dataset",),
+    "Retraining": ("fit",),
+    "Rescoring and rechecking": ("check", "score"),
+}
+
+
+@dataclass(frozen=True)
+class _Work:
+    job: Job
+    id: str
+    revision: int
+    domain: Domain | None
+    do: Callable[[Bench], Iterator[Finding]]
+
+
+def replay(
+    audit: Audit,
+    fits: Collection[str] = (),
+    workers: int = 1,
+    show: Callable[[list[StageProgress]], object] = lambda _: None,
+) -> list[Finding]:
+    """Do everything again, or only what bears on `fits`. A difference is a finding, not an error.
+
+    Nothing that needs a dataset is attempted if that dataset came out different.
+    """
+    check_known(audit, fits)
+    todo = [work for evidence in audit.revisions for work in _work_of(audit, evidence, fits)]
+    findings: dict[_Work, list[Finding]] = {}
+    stages: list[StageProgress] = []
+    unusable: set[tuple[int, Domain | None]] = set()
+    # The bench closes first, so that an interruption ends the workers that the threads are waiting for.
+    with ThreadPoolExecutor(workers) as threads, open_bench(audit.record) as bench:
+        for title, jobs in _STAGES.items():
+            due = [work for work in todo if work.job in jobs and (work.revision, work.domain) not in unusable]
+            running = {threads.submit(_attempt, work, bench): work for work in due}
+            show([*stages, StageProgress(title, 0, len(due))])
+            for done, future in enumerate(as_completed(running), 1):
+                work = running[future]
+                findings[work] = future.result()
+                if work.job == "dataset" and findings[work][0].outcome != "same":
+                    unusable.add((work.revision, work.domain))
+                show([*stages, StageProgress(title, done, len(due))])
+            stages.append(StageProgress(title, len(due), len(due)))
+    return [
+        replace(finding, id=f"{finding.id} (revision {work.revision})") if audit.revisions[1:] else finding
+        for work in todo
+        for finding in findings.get(work, [])
+    ]
+
+
+def _attempt(work: _Work, bench: Bench) -> list[Finding]:
+    """The job ended well in the run, so it is a difference if it fails now."""
+    findings: list[Finding] = []
+    try:
+        findings.extend(work.do(bench))
+    except (SealroomError, ValidationError) as error:
+        findings.append(Finding(work.job, work.id, "different", f"it could not be repeated: {error}"))
+    return findings
+
+
+def _work_of(audit: Audit, evidence: Evidence, only: Collection[str]) -> Iterator[_Work]:
+    revision, agenda = evidence.revision, agenda_of(evidence)
+    chosen = [
+        (fit, revision.releases[replica])
+        for fit in (agenda.cell(step, Fit) for step in agenda.cells if step.action == "fit")
+        for replica in fit.replica_ids
+        if replica in revision.releases and (not only or fit.id in only or replica in only)
+    ]
+
+    def work(job: Job, name: str, domain: Domain | None, do: Callable[..., Iterator[Finding]], *rest: object) -> _Work:
+        return _Work(job, name, revision.number, domain, lambda bench: do(bench, evidence, *rest))
+
+    for dataset in revision.datasets.values():
+        if not only or any(fit.domain == dataset.domain for fit, _ in chosen):
+            yield work("dataset", dataset.id, dataset.domain, rerun.regenerate, dataset)
+    for fit, release in chosen:
+        yield work("fit", release.id, fit.domain, rerun.refit, fit, release, audit.entry(release).statement.charges)
+        if release.id in revision.scores:
+            yield work("score", release.id, fit.domain, rerun.rescore, fit, release.id)
+    for check in agenda.cells.values():
+        if isinstance(check, Check) and not only and check.id in revision.checks:
+            yield work("check", check.id, check.domain, rerun.recheck, check)
+
+
+def check_known(audit: Audit, fits: Collection[str]) -> None:
+    releases = [release for evidence in audit.revisions for release in evidence.revision.releases.values()]
+    known = sorted({name for release in releases for name in (release.id, f"{release.domain.id}/{release.arm}")})
+    for name in fits:
+        if name not in known:
+            nearest = ", ".join(get_close_matches(name, known, n=5, cutoff=0)) or "none"
+            raise InputError(f"this run has no fit {name!r}; the nearest IDs are: {nearest}")

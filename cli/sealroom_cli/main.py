@@ -7,12 +7,15 @@ from typing import Annotated
 import typer
 
 from sealroom.errors import InputError, SealroomError
-from sealroom_cli.commands import run, serve, status, studies
+from sealroom_cli.commands import export, replay, run, serve, status, studies, verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run.run)
 app.command()(status.status)
 app.command()(serve.serve)
+app.command()(export.export)
+app.command()(verify.verify)
+app.command()(replay.replay)
 app.command()(studies.studies)
 
 

@@ -18,6 +18,7 @@ from sealroom.log.entries import Entry
 from sealroom.tlog.tiles import Tile
 from sealroom_ledger.audit.guard import TokenGuard
 from sealroom_ledger.audit.history import History, NotFoundError, Source
+from sealroom_ledger.audit.pages import add_pages
 from sealroom_ledger.audit.schemas import Account, Found, Lineage, Paging, Proof, Search
 
 _STATUSES: dict[type[Exception], HTTPStatus] = {
@@ -50,6 +51,7 @@ def create_app(history: History, token: str) -> FastAPI:
     bearer = [Depends(HTTPBearer(auto_error=False))]  # For the OpenAPI document. It is the guard that checks.
     app.include_router(_queries(history), prefix="/api", tags=["Queries"], dependencies=bearer)
     app.include_router(_proofs(history), tags=["Proofs"], dependencies=bearer)
+    add_pages(app, history)
     return app
 
 

@@ -1,0 +1,106 @@
+"""The auditors' pages: the report as it stands, the entries, and one entry in full."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator
+from functools import cache
+from heapq import merge
+from http import HTTPStatus
+from typing import Any, get_args
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.responses import HTMLResponse
+from pydantic import ValidationError
+
+from sealroom.cells import Phase
+from sealroom.errors import EvidenceError
+from sealroom.log.entries import Entry
+from sealroom.log.events import Role
+from sealroom.protocol import problems
+from sealroom.report.activity import Activity
+from sealroom.report.figures import Figures, figures_of
+from sealroom.report.overview import Overview
+from sealroom.report.render import render, render_sections, security_policy
+from sealroom_ledger.audit.history import History, NotFoundError
+from sealroom_ledger.audit.schemas import KINDS, Search
+
+_CHOICES = {"kind": KINDS, "role": get_args(Role), "caller": get_args(Role), "phase": get_args(Phase)}
+
+
+def add_pages(app: FastAPI, history: History) -> None:
+    router = APIRouter(include_in_schema=False)
+    drawing = threading.Lock()  # Matplotlib's style belongs to the whole process.
+
+    @cache
+    def recorded_report() -> dict[str, Any]:
+        run = _overview(history)
+        return _report(run, figures_of(run.evidence) if run.decision and run.installed else Figures())
+
+    @router.get("/")
+    def report() -> HTMLResponse:
+        """A running ledger draws no figures, because it does not hold the fits' files."""
+        try:
+            with drawing:
+                context = _report(_overview(history), Figures()) if history.live else recorded_report()
+        except EvidenceError as error:
+            return _page("notice", HTTPStatus.CONFLICT, title="Nothing to show", lines=[error], reload=history.live)
+        return _page("report", reload=history.live and not context["run"].decision, **context)
+
+    @router.get("/entries")
+    def entries(request: Request) -> HTMLResponse:
+        try:
+            search = Search.model_validate(dict(request.query_params))
+        except ValidationError as error:
+            lines = problems(error.errors())
+            return _page("notice", HTTPStatus.BAD_REQUEST, title="This search cannot be made", lines=lines)
+        found = history.entries(search)
+        terms = search.model_dump(mode="json", exclude_defaults=True, exclude={"cursor"})
+        return _page(
+            "entries",
+            search=search,
+            choices=_CHOICES,
+            size=history.size,
+            entries=found.entries,
+            first=None if search.cursor is None else "?" + urlencode(terms),
+            following=None if found.next_cursor is None else "?" + urlencode(terms | {"cursor": found.next_cursor}),
+        )
+
+    @router.get("/entries/{index}")
+    def entry(index: int) -> HTMLResponse:
+        try:
+            line = history.line(index)
+        except NotFoundError as error:
+            return _page("notice", HTTPStatus.NOT_FOUND, title="Not found", lines=[error])
+        found = Entry.model_validate_json(line)
+        # Text and hashes alternate, so that the page can link each hash to the other entries that hold it.
+        pieces = re.split(r'(?<=")([0-9a-f]{64})(?=")', json.dumps(json.loads(line), indent=2, ensure_ascii=False))
+        return _page("entry", entry=found, pieces=pieces, size=history.size)
+
+    app.include_router(router)
+
+
+def _overview(history: History) -> Overview:
+    evidence, activity = history.evidence(), Activity()
+    noteworthy = history.milestones(), _all_of("refusal", history), _all_of("failure", history)
+    for entry in merge(*noteworthy, key=lambda entry: entry.index):
+        activity.add(entry)
+    return Overview(evidence, activity, history.checkpoint())
+
+
+def _all_of(kind: str, history: History) -> Iterator[Entry]:
+    cursor: int | None = 0
+    while cursor is not None:
+        found = history.entries(Search(kind=kind, cursor=cursor, limit=1000))
+        yield from found.entries
+        cursor = found.next_cursor
+
+
+def _report(run: Overview, figures: Figures) -> dict[str, Any]:
+    return {"run": run, "sections": render_sections(run=run, figures=figures)}
+
+
+def _page(name: str, status: HTTPStatus = HTTPStatus.OK, *, reload: bool = False, **context: Any) -> HTMLResponse:
+    headers = {"Content-Security-Policy": security_policy()} | ({"Refresh": "10"} if reload else {})
+    return HTMLResponse(render(f"served/{name}.html", **context).encode(errors="replace"), status, headers)

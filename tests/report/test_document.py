@@ -1,0 +1,109 @@
+"""`report.html`, as `sealroom run` writes it and a browser shows it."""
+
+import shutil
+
+import pytest
+from harness import TOY_PROTOCOL, sealroom
+from report.samples import ARGUMENTS, NASTY, installed_as_toy
+
+from sealroom.canonical import sha256
+
+
+def written_again(finished, folder, env):
+    shutil.copytree(finished, folder, ignore=shutil.ignore_patterns("roles", "report.html"))
+    done = sealroom("run", *ARGUMENTS, "--dir", folder, env=env)
+    assert str(folder / "report.html") in done.stdout
+    return done
+
+
+@pytest.fixture(scope="module")
+def illustrated(finished, with_figures, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("illustrated") / "run"
+    assert written_again(finished, folder, with_figures).stderr == ""
+    return (folder / "report.html").as_uri()
+
+
+def rows(page, where):
+    return page.locator(f"{where} tbody tr").evaluate_all("rows => rows.map(r => [...r.cells].map(c => c.innerText))")
+
+
+def test_a_study_without_figures_gets_a_whole_report(page, finished):
+    page.goto((finished / "report.html").as_uri())
+    assert page.inner_text(".verdict .word") == "GO"
+    assert page.inner_text(".explanation") == "4 fits found the slope."
+    assert rows(page, "#criteria") == [["replicas_agree", "yes", "yes", "pass"], ["exact_fits", "4", "≥ 4", "pass"]]
+    stages = [row[:2] for row in rows(page, "#timeline")]
+    assert stages == [["Pilot", "2"], ["Agreement", "1"], ["Development", "6"], ["Freeze", "3"], ["Confirmation", "6"]]
+    assert [row[:3] for row in rows(page, "#budgets")] == [["labels", "41", "7 of 7"], ["oracle_calls", "9", "3 of 3"]]
+    assert page.locator("#fits dt").all_inner_texts() == ["Replay on any CPU"]
+    assert len(rows(page, "#fits")) == 7
+    assert (finished / "keys" / "ledger").read_text() in page.inner_text("#verify")
+    assert (finished / "evidence" / "checkpoint").read_text() in page.text_content("#verify")
+    assert page.locator("#figures").count() == 0
+
+
+def test_what_weakens_a_result_is_flagged_beside_the_verdict(page, finished):
+    page.goto((finished / "report.html").as_uri())
+    assert page.locator(".flags .label").all_text_contents() == ["exploratory", "amended", "prior inputs"]
+    assert page.locator("#amendments .label").all_text_contents() == ["before results", "after results"]
+    assert sha256(TOY_PROTOCOL.read_bytes()) in page.inner_text("#inputs")
+    assert "local stand-ins" in page.inner_text("#trust")
+
+
+def test_it_loads_nothing_and_text_stays_text(page, illustrated):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(illustrated)
+    assert [url for url in requests if not url.startswith("data:")] == [illustrated]
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
+    assert page.title().startswith(NASTY)
+    places = ["h1", "#amendments", "#protocol", ".plot h3", ".plot h4", ".plot .legend", ".panel svg", ".table td"]
+    for place in [*places, ".note", ".track .legend", ".scrubber label"]:
+        assert NASTY in page.text_content(place), place
+
+
+def test_the_security_policy_stops_a_script_that_is_not_ours(browser, finished, tmp_path):
+    html = (finished / "report.html").read_text().replace("<main>", "<main><script>window.ran = true</script>")
+    (tmp_path / "edited.html").write_text(html)
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto((tmp_path / "edited.html").as_uri())
+        assert page.locator("script").count() == 2
+        assert page.evaluate("window.ran") is None
+
+
+def test_figures_show_their_values(page, illustrated):
+    page.goto(illustrated)
+    assert {"1", "10", "100", "1,000"} <= set(page.locator(".panel text").all_text_contents())
+    assert rows(page, ".table") == [[NASTY, "0.1235"], ["unknown", "\N{EN DASH}"]]
+    assert page.locator("figure .label").all_text_contents() == [NASTY, "diagnostic", "demonstration"]
+
+
+def test_the_scrubber_follows_the_keyboard_and_the_pointer(page, illustrated):
+    page.goto(illustrated)
+    readings = page.locator(".scrubber output")
+    page.press(".scrubber input", "ArrowRight")
+    assert readings.all_inner_texts() == ["0.51", "0.49", "no", "\N{EN DASH}", "2", f"2 {NASTY}"]
+    page.press(".scrubber input", "End")
+    assert readings.all_inner_texts()[2:5] == ["yes", "149.8", "600"]
+    page.click(".lines .strip")
+    assert abs(int(readings.all_inner_texts()[4]) - 300) <= 1
+    strip, cursor = (page.locator(f".lines {part}").bounding_box() for part in (".strip", ".cursor"))
+    assert cursor["x"] + cursor["width"] / 2 == pytest.approx(strip["x"] + strip["width"] / 2, abs=3)
+
+
+def test_it_fits_a_phone(page, illustrated):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(illustrated)
+    page.locator("details").evaluate_all("parts => parts.forEach(part => part.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_fault_in_the_figures_costs_only_the_later_figures(page, finished, tmp_path):
+    done = written_again(finished, tmp_path / "run", installed_as_toy("BROKEN", tmp_path))
+    assert "Verdict: GO" in done.stdout
+    assert "in broken" in done.stderr
+    page.goto((tmp_path / "run" / "report.html").as_uri())
+    assert page.inner_text(".verdict .word") == "GO"
+    assert "This much was drawn." in page.inner_text("#figures")
+    assert f"ValueError: {NASTY}" in page.inner_text(".fault")

@@ -1,0 +1,168 @@
+"""The auditors' pages, from `sealroom serve` and from a ledger whose run is under way."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from fastapi.testclient import TestClient
+from harness import COMMAND, entries
+from markupsafe import escape
+from report.samples import NASTY
+
+from sealroom.log.entries import Entry, Statement
+from sealroom.log.events import Call
+from sealroom.report.activity import MAX_SETBACKS_SHOWN
+from sealroom.roles.identity import Identity
+from sealroom.roles.settings import RoleSettings
+from sealroom.roles.store import Store
+from sealroom_cli.run_folder import RunFolder
+from sealroom_ledger.audit.app import create_app
+from sealroom_ledger.audit.history import History
+from sealroom_ledger.book import Book
+from sealroom_ledger.shelf import MIGRATIONS
+
+
+@contextmanager
+def serving(folder, env):
+    with subprocess.Popen(
+        [*COMMAND, "serve", folder], stdout=subprocess.PIPE, text=True, env=os.environ | env
+    ) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def link(finished, with_figures):
+    with serving(finished, with_figures) as link:
+        yield link
+
+
+class Live:
+    """A new ledger that is fed a finished run's statements."""
+
+    def __init__(self, path, home):
+        self.folder = RunFolder(path)
+        identity = self.identity("ledger")
+        settings = RoleSettings(home=home, public_keys=self.folder.public_keys)
+        self.book = Book(Store.open(identity, settings, [MIGRATIONS]), identity, home)
+        self.client = TestClient(create_app(History(self.book), "token"), headers={"Authorization": "Bearer token"})
+
+    def identity(self, role):
+        return Identity.load(role, self.folder.home(role), self.folder.public_keys)
+
+    def run_until(self, kind):
+        record = self.folder.record
+        for entry in map(Entry.model_validate_json, record.lines(record.checkpoint())):
+            event = entry.statement.event
+            self.book.store.put({digest: record.read(digest) for digest in event.published()})
+            assert isinstance(self.book.append([entry])[0], int)
+            if event.kind == kind:
+                return
+
+
+@pytest.fixture
+def live(finished, tmp_path):
+    return Live(finished, tmp_path)
+
+
+def indices(page):
+    return [int(text) for text in page.locator(".entries td:first-child").all_inner_texts()]
+
+
+def test_the_link_opens_the_report_with_its_figures(page, link):
+    page.goto(link)
+    assert (page.inner_text("h1"), page.inner_text(".verdict .word")) == (NASTY, "GO")
+    assert page.locator("#criteria tbody tr").count() == 2
+    assert page.locator("#timeline tbody tr").count() == 5
+    assert page.locator("#figures figure").count() == 4
+
+
+def test_paging_keeps_the_search_and_misses_nothing(page, link, finished):
+    page.goto(link.replace("/?", "/entries?role=generator&newest_first=true&limit=10&"))
+    seen = indices(page)
+    while page.locator("[rel=next]").count():
+        with page.expect_navigation():
+            page.click("[rel=next]")
+        seen += indices(page)
+    assert len(seen) > 10
+    assert seen == [entry["index"] for entry in entries(finished) if entry["statement"]["role"] == "generator"][::-1]
+
+
+def test_a_search_leads_to_an_entry_and_its_hashes_to_others(page, link):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(link.replace("/?", "/entries?"))
+    page.fill("[name=text]", "development/2")
+    page.select_option("[name=kind]", "score")
+    page.fill("[name=since]", "2020-01-01T00:00:01")
+    with page.expect_navigation():
+        page.click("button")
+    assert len(indices(page)) == 1
+    assert page.input_value("[name=since]") == "2020-01-01T00:00:01"
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    with page.expect_navigation():
+        page.click(".entries a")
+    assert '"id": "development/2/learner"' in page.inner_text("pre")
+    with page.expect_navigation():
+        page.locator("pre a").last.click()  # The weights.
+    assert {"fit", "score"} <= set(page.locator(".entries b").all_inner_texts())
+
+
+def test_a_search_term_stays_text(page, link):
+    page.goto(link.replace("/?", "/entries?"))
+    page.fill("[name=text]", NASTY)
+    with page.expect_navigation():
+        page.click("button")
+    assert page.input_value("[name=text]") == NASTY
+    assert page.locator("img").count() == 0
+
+
+def test_a_run_is_served_without_its_study(page, finished):
+    with serving(finished, {"PYTHONPATH": ""}) as link:
+        page.goto(link)
+    assert page.inner_text(".verdict .word") == "GO"
+    assert "not installed" in page.inner_text("#timeline")
+
+
+def test_a_live_page_reloads_until_the_decision(live):
+    empty = live.client.get("/")
+    assert (empty.status_code, "refresh" in empty.headers) == (409, True)
+    live.run_until("freeze")
+    midway = live.client.get("/")
+    assert "“Freeze”, with 1 of 3 steps done" in midway.text
+    assert "refresh" in midway.headers
+    live.run_until("decision")
+    decided = live.client.get("/")
+    assert "4 fits found the slope." in decided.text
+    assert "refresh" not in decided.headers
+
+
+def test_refusals_are_all_counted_and_the_first_are_shown(live):
+    live.run_until("protocol")
+    oracle = live.identity("oracle")
+    calls = [Call(kind=kind, route=NASTY, detail=NASTY) for kind in ["failure"] + ["refusal"] * 1001]
+    live.book.append([oracle.sign_statement(Statement(role="oracle", caller=None, revision=0, event=c)) for c in calls])
+    report = live.client.get("/").text
+    assert "1,001 refused calls and 1 failed call." in report
+    assert report.count("unknown → oracle") == MAX_SETBACKS_SHOWN
+    for text in (report, live.client.get("/entries").text, live.client.get(f"/entries/{live.book.size - 1}").text):
+        assert escape("<img src=x") in text
+        assert "<img" not in text
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "words"),
+    [("/entries?kind=<b>", 400, "kind: "), ("/entries?since=noon", 400, "since: "), ("/entries/9", 404, "no entry 9")],
+)
+def test_a_bad_address_gets_a_page_that_says_why(live, path, status, words):
+    reply = live.client.get(path)
+    assert (reply.status_code, reply.headers["content-type"]) == (status, "text/html; charset=utf-8")
+    assert words in reply.text
+
+
+def test_the_server_starts_without_matplotlib():
+    code = "import sys, sealroom_ledger.audit.app; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -49,7 +49,7 @@ def test_deep_results_are_not_lost():
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [(2026071601, "2026071601"), (57344.4, "57344"), (1 / 17, "0.05882"), (False, "no"), ([0.5, 2], "0.5, 2")],
+    [(2026071601, "2026071601"), (57344.4, "57344"), (1 / 17, "0.05882"), (False, "no"), ([[1 / 3]], "[[0.3333]]")],
 )
 def test_figures(value, text):
     assert figure(value) == text

@@ -40,8 +40,10 @@ def numeric_columns(table: Table) -> set[int]:
 
 
 def _is_flat(value: Any) -> bool:
+    """A single value, a list of them, or a matrix."""
     if isinstance(value, list):
-        return not any(isinstance(item, dict | list) for item in value)
+        cells = (cell for row in value for cell in (row if isinstance(row, list) else [row]))
+        return not any(isinstance(cell, dict | list) for cell in cells)
     return not (isinstance(value, dict) and value)
 
 

@@ -15,9 +15,7 @@ def figure(value: Any) -> str:
         case float():
             return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
         case list():
-            return (
-                ", ".join(map(verbatim if any(isinstance(item, list) for item in value) else figure, value)) or "none"
-            )
+            return f"[{', '.join(map(figure, value))}]"
     return verbatim(value)
 
 

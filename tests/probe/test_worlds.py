@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from itertools import combinations
 
 import numpy as np
@@ -39,6 +41,8 @@ def test_every_two_directional_rules_agree_along_their_own_direction(played):
         assert singular[:, 0].min() == pytest.approx(1)
         agreeing = np.sort(np.degrees(np.arctan2(bases[:, 1, 1], bases[:, 1, 0])) % 180)
         assert np.diff(agreeing) == pytest.approx(30)
+        gaps = [np.linalg.norm(directions(720) @ (a - b).T, axis=1) for a, b in combinations(rules, 2)]
+        assert np.min(gaps, axis=0).max() == pytest.approx(0.33, abs=0.01)  # The closest two, under the best probe.
 
 
 def test_only_the_rotations_disagree_equally_in_every_direction(played):
@@ -62,6 +66,13 @@ def test_the_trainer_gets_neither_seeds_nor_rules_nor_later_inputs(played):
     assert set(TrainerView.model_fields) == {"calibration", "observation", "presets"}
     assert set(played.public) == {"calibration_inputs", "calibration_outputs", "first_inputs", "random_directions"}
     assert played.public["first_inputs"].shape == (3, 2)
+
+
+def test_the_fit_imports_no_other_roles_part():
+    code = "import sys, sealroom_probe.study, sealroom_probe.learner; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    ours = {name.removeprefix("sealroom_probe.") for name in loaded if name.startswith("sealroom_probe.")}
+    assert ours == {"study", "protocol", "messages", "learner", "arithmetic", "arrays"}
 
 
 @pytest.mark.parametrize(

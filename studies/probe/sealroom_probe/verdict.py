@@ -25,7 +25,7 @@ def decide(protocol: ProbeProtocol, evidence: Evidence) -> Conclusion:
     if not all(control.passed for control in controls):
         verdict, finding = "CONTROL_FAILED", "cannot be judged, because a control failed"
     elif unbeaten:
-        verdict, finding = "NO_GO", f"did not beat {' or '.join(unbeaten)} by the declared margin"
+        verdict, finding = "NO_GO", f"fell short of the criterion against: {', '.join(unbeaten)}"
     else:
         verdict, finding = "GO", "beat the passive, fixed and random arms by the declared margin"
     return Conclusion(

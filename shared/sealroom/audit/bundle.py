@@ -19,6 +19,7 @@ MAX_BYTES = 1 << 40
 MAX_EXPANSION = 100
 """`export` compresses nothing, but a bundle may have been zipped again since."""
 
+_END_RECORD_BYTES = 22
 _MAX_DIRECTORY_BYTES = 200 * MAX_MEMBERS
 # All that `zipfile` raises on bad bytes. RuntimeError covers encryption and features that it lacks.
 _DAMAGE = (BadZipFile, EOFError, OSError, OverflowError, RuntimeError, ValueError, struct.error, zlib.error)
@@ -65,7 +66,11 @@ class Bundle(Record):
         super().__init__(path)
         with _undamaged(f"{path} is damaged, or is not a bundle"):
             self._zip = ZipFile(file)
-        self._members = _members(self._zip.infolist(), path.stat().st_size)
+        size = file.seek(-_END_RECORD_BYTES, io.SEEK_END) + _END_RECORD_BYTES
+        self._members = _members(self._zip.infolist(), size)
+        # `zipfile` skips whatever surrounds an archive, where another tool might find a different one.
+        if file.read(4) != b"PK\5\6" or all(member.header_offset for member in self._zip.infolist()):
+            raise EvidenceError(f"{path} is damaged: it does not begin and end with its zip archive")
         if FORMAT not in self._members:
             raise EvidenceError(f"{path} is not a bundle: it has no member named {FORMAT}")
         with self.open(FORMAT) as marker:

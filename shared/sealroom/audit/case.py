@@ -43,13 +43,18 @@ class Audit:
         """The entry that put an event in the ledger's state. Calls and answers are too many to keep."""
         return self._entries[id(event)]
 
+    def last_before(self, event: BaseEvent) -> int:
+        """The index of the last entry before this event's that is neither a call nor an answer."""
+        index = self.entry(event).index
+        return max(entry.index for entry in self._entries.values() if entry.index < index)
+
     def require(self, condition: object, event: BaseEvent, otherwise: str) -> None:
         if not condition:
             raise EvidenceError(f"entry {self.entry(event).index}: {otherwise}")
 
     @contextmanager
     def blaming(self, event: BaseEvent) -> Iterator[None]:
-        """Name an entry in any failure. Signed documents can still be nonsense, and study code may then raise anything."""
+        """Name an entry in any failure: a signed document can be nonsense, on which study code raises anything."""
         try:
             yield
         except InputError:

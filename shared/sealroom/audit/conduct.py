@@ -130,8 +130,7 @@ def check_decisions(audit: Audit) -> str:
         if decided := evidence.revision.decision:
             with audit.blaming(decided):
                 decision = Decision.model_validate_json(evidence.read(decided.decision))
-            events = [evidence.revision.frozen, *(event for _, _, event in _work(evidence.revision))]
-            last = max(audit.entry(event).index for event in events)
+            last = audit.last_before(decided)
             audit.require(decision.ledger_size > last, decided, f"the decision leaves out entry {last}")
             audit.require(decision.ledger_size <= audit.entry(decided).index, decided, "it rests on later entries")
             with audit.blaming(decided):

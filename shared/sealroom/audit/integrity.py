@@ -1,7 +1,7 @@
 """The steps that need no study: these are the bytes that were signed, all of them, and nothing else."""
 
 import hashlib
-from copy import deepcopy
+from copy import copy
 from dataclasses import replace
 
 from sealroom.audit.bundle import FORMAT, VERSION
@@ -28,7 +28,8 @@ def check_entries(audit: Audit) -> str:
             audit.remember(entry)
         if isinstance(entry.statement.event, DevelopmentFrozen):
             revision = log.state.revisions[-1]
-            audit.at_freeze[revision.number] = deepcopy(replace(revision, freeze=None))
+            parts = {name: copy(part) for name, part in vars(revision).items()}
+            audit.at_freeze[revision.number] = replace(revision, **parts | {"freeze": None})
     try:
         size = log.confirm(audit.checkpoint).size
     except EvidenceError as error:

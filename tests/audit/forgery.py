@@ -1,0 +1,84 @@
+"""An operator who holds every key, and rewrites a finished run so that all its signatures and hashes still hold."""
+
+import json
+from itertools import islice
+
+from sealroom.canonical import by_digest, canonical, sha256
+from sealroom.evidence import Evidence
+from sealroom.judgement import decision_of
+from sealroom.log.entries import Entry, Statement
+from sealroom.log.events import Answered
+from sealroom.log.reader import ledger_verifier
+from sealroom.log.state import LedgerState
+from sealroom.record import RecordFolder
+from sealroom.roles.identity import Identity
+from sealroom.roles.policy import ROLES
+from sealroom.tlog.merkle import Frontier, leaf_hash
+from sealroom.tlog.note import Checkpoint, Signer
+from sealroom_cli.run_folder import RunFolder
+
+
+class Forgery:
+    """Change `entries`, which are plain JSON, and then `write`."""
+
+    def __init__(self, run):
+        folder = RunFolder(run)
+        self.record = folder.record
+        self.identities = {role: Identity.load(role, folder.home(role), folder.public_keys) for role in ROLES}
+        self.entries = [json.loads(line) for line in self.record.lines(self.record.checkpoint())]
+        self.blobs = {}
+
+    def entry(self, kind, name=""):
+        """The first entry of a kind whose ID starts with `name`."""
+        events = ((entry, entry["statement"]["event"]) for entry in self.entries)
+        return next(entry for entry, e in events if e["kind"] == kind and e.get("id", "").startswith(name))
+
+    def event(self, kind, name=""):
+        return self.entry(kind, name)["statement"]["event"]
+
+    def put(self, value):
+        data = value if isinstance(value, bytes) else canonical(value)
+        self.blobs |= by_digest(data)
+        return sha256(data)
+
+    def read(self, digest):
+        return self.blobs.get(digest) or self.record.read(digest)
+
+    def amend(self, event, field, **changes):
+        """Change the document that an event's field points to."""
+        event[field] = self.put(json.loads(self.read(event[field])) | changes)
+
+    def sign(self, size, root):
+        ledger = self.identities["ledger"]
+        signer = Signer(ledger_verifier(ledger.public_keys["ledger"]).name, ledger.key)
+        return Checkpoint(signer.verifier.name, size, root).sign(signer)
+
+    def write(self, path, decide=lambda decision: decision):
+        """Sign it all again. The decision is computed afresh and passed through `decide`; None keeps the old one."""
+        record, state, tree = RecordFolder(path), LedgerState(), Frontier()
+        entries = iter(self.entries)
+        while batch := list(islice(entries, 10_000)):
+            lines, said = [], []
+            for entry in batch:
+                if decide and (event := entry["statement"]["event"])["kind"] == "decision":
+                    decision = decide(decision_of(Evidence.latest(state, self.read), tree).model_dump(mode="json"))
+                    event |= {"decision": self.put(decision), "verdict": decision["verdict"]}
+                statement = Statement.model_validate(entry["statement"])
+                if decide:
+                    state.apply(statement)
+                signed = self.identities[statement.role].sign_statement(statement)
+                lines.append(canonical(Entry(**dict(signed), index=tree.size, time=entry["time"])))
+                tree.append(leaf_hash(lines[-1]))
+                artifacts = [self.read(digest) for _, digest in statement.event.artifacts_by_keeper()]
+                if isinstance(statement.event, Answered):
+                    said += artifacts
+                else:
+                    self._keep(path, artifacts)
+            record.extend(lines, self.sign(tree.size, tree.root()), said)
+        return path
+
+    @staticmethod
+    def _keep(path, artifacts):
+        (path / "artifacts").mkdir(parents=True, exist_ok=True)
+        for digest, data in by_digest(*artifacts).items():
+            (path / "artifacts" / digest).write_bytes(data)

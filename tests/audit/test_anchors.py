@@ -1,0 +1,115 @@
+"""`--trust`: what a key, a checkpoint and trust roots each catch."""
+
+import contextlib
+import textwrap
+
+import pytest
+from audit.bundles import verified
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sealroom.audit.anchors import read_anchors
+from sealroom.confirmation import authorization_in
+from sealroom.errors import EvidenceError, InputError
+from sealroom.log.reader import ledger_verifier
+from sealroom.record import RecordFolder
+from sealroom.tlog.merkle import EMPTY_ROOT
+from sealroom.tlog.note import Checkpoint, Signer
+from sealroom.trust import production_roots
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="trust.txt"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return save
+
+
+def test_a_key_alone_anchors_the_signer_but_not_the_history(run, bundle, trust, saved):
+    for key in (run / "keys" / "ledger", saved(trust.read_text().splitlines()[0])):
+        assert verified(bundle, key).unanchored[0].startswith("With no trusted checkpoint")
+    assert not any("history" in caveat for caveat in verified(bundle, trust).unanchored)
+
+
+def test_another_ledgers_key_or_checkpoint_is_refused(bundle, saved):
+    key = Ed25519PrivateKey.generate()
+    verifier = ledger_verifier(key.public_key().public_bytes_raw().hex())
+    with pytest.raises(EvidenceError, match=r"entry 0 names the ledger key .* not one that you trust"):
+        verified(bundle, saved(str(verifier)))
+    with pytest.raises(EvidenceError, match="not from this ledger"):
+        verified(bundle, saved(Checkpoint(verifier.name, 1, EMPTY_ROOT).sign(Signer(verifier.name, key))))
+
+
+def test_a_forked_history_passes_alone_and_fails_against_an_earlier_checkpoint(forgery, saved, tmp_path):
+    whole = forgery.entries
+    forgery.entries = whole[:20]
+    earlier = saved(RecordFolder(forgery.write(tmp_path / "earlier")).checkpoint())
+    forgery.entries = whole
+    whole[20]["time"] = whole[0]["time"]
+    verified(forgery.write(tmp_path / "after"), earlier)
+    whole[19]["time"] = whole[0]["time"]
+    verified(fork := forgery.write(tmp_path / "fork"))
+    with pytest.raises(EvidenceError, match="forked: entries 0 to 19"):
+        verified(fork, earlier)
+
+
+def test_a_tail_cut_off_and_signed_again_is_caught(forgery, trust, tmp_path):
+    forgery.entries.pop()
+    with pytest.raises(EvidenceError, match=f"cut off: .* entry {len(forgery.entries)} is gone"):
+        verified(forgery.write(tmp_path), trust)
+
+
+def test_an_empty_checkpoint_vouches_for_nothing(bundle, forgery, saved):
+    with pytest.raises(EvidenceError, match="vouches for nothing"):
+        verified(bundle, saved(forgery.sign(0, EMPTY_ROOT)))
+
+
+def test_trust_roots_decide_whose_pulse_counts(run, bundle, saved):
+    own = authorization_in(verified(run).revisions[-1])[1].target.accepted
+    roots = saved(production_roots().model_copy(update={"beacon": own}).model_dump_json(), "roots.json")
+    assert not any("chose its own beacon" in caveat for caveat in verified(bundle, roots).unanchored)
+    with pytest.raises(EvidenceError, match="Pulse failed"):
+        verified(bundle, saved(production_roots().model_dump_json(), "roots.json"))
+
+
+@pytest.mark.parametrize(
+    "paste",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: textwrap.indent(text, "    ").rstrip(),
+        lambda text: "# From the paper\n\n" + text.replace("\n\n", "\n").replace("\n", " \n"),
+    ],
+)
+def test_pasting_does_not_change_a_trust_file(trust, saved, paste):
+    anchors = read_anchors([saved(paste(trust.read_text()))])
+    assert anchors == read_anchors([trust])
+    assert len(anchors.keys) == len(anchors.checkpoints) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("trust.txt", "\n# Nothing here\n", "holds no ledger key"),
+        ("trust.txt", "my key", "'my key' is not a ledger key"),
+        ("trust.txt", "key".encode("utf-16"), "not UTF-8"),
+        pytest.param("trust.txt", "x" * (2 << 20), "larger than", id="large"),
+        ("roots.json", "{}", "beacon: this key is required"),
+        pytest.param("roots.json", "[" * 100_000, "not valid JSON", id="deep"),
+        ("roots.toml", "beacon =", "not valid TOML"),
+    ],
+)
+def test_a_bad_trust_file_is_never_taken_for_no_trust(saved, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read_anchors([saved(content, name)])
+
+
+@given(start=st.integers(0, 300), length=st.integers(0, 300), insert=st.binary(max_size=8))
+def test_a_mangled_trust_file_is_refused_or_anchors_something(trust, scratch, start, length, insert):
+    text = trust.read_bytes()
+    scratch.write_bytes(text[:start] + insert + text[start + length :])
+    with contextlib.suppress(InputError):
+        anchors = read_anchors([scratch])
+        assert anchors.keys or anchors.checkpoints

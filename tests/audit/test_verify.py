@@ -1,0 +1,214 @@
+"""An honest run, and lies by an operator who holds every key."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from audit.bundles import verified
+from harness import sealroom
+
+from sealroom.audit.verify import STEPS
+from sealroom.errors import EvidenceError
+
+
+def test_verify_prints_each_step_and_what_it_could_not_anchor(bundle):
+    output = sealroom("verify", bundle).stdout
+    for number, step in enumerate(STEPS, 1):
+        assert f"{number}. {step.name}: " in output
+    assert "Verified: the verdict GO (rehearsal run of toy)" in output
+    assert "Not anchored: The ledger's key came from the evidence itself" in output
+    assert "Not anchored: The run chose its own beacon" in output
+
+
+def test_verify_needs_no_network_process_or_torch(bundle, trust):
+    program = """
+import sys
+from sealroom_cli.main import app
+
+def watch(event, _):
+    assert event not in ("socket.connect", "socket.getaddrinfo", "subprocess.Popen", "os.fork"), event
+
+sys.addaudithook(watch)
+app(sys.argv[1:], standalone_mode=False)
+assert not {"torch", "numba"} & sys.modules.keys()
+"""
+    command = [sys.executable, "-c", program, "verify", bundle, "--trust", trust]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Verified" in done.stdout
+    assert "came from the evidence itself" not in done.stdout
+
+
+def test_a_study_that_is_not_installed_does_not_pass(bundle):
+    done = sealroom("verify", bundle, env={"PYTHONPATH": ""}, expect=2)
+    assert "the study 'toy' is not installed" in done.stderr
+    assert "Verified" not in done.stdout
+
+
+def test_a_forgery_that_changes_nothing_verifies(forgery, tmp_path):
+    assert verified(forgery.write(tmp_path)).revisions[-1].decision.verdict == "GO"
+
+
+def roomier_budget(forgery):
+    forgery.event("protocol")["budgets"]["labels"]["per_fit"] = 99
+    return "protocol", "", "budgets in the ledger are not the protocol's"
+
+
+def overspending(forgery):
+    forgery.entry("release", "development")["statement"]["charges"]["labels"] = 8
+    return "release", "development", "past budgets.labels.per_fit"
+
+
+def hidden_settings(forgery):
+    forgery.event("protocol")["settings"] = ["seeds=[1,2]"]
+    return "protocol", "", "changed with --set"
+
+
+def nonsense_protocol(forgery):
+    forgery.event("protocol")["protocol"] = forgery.put([])
+    return "protocol", "", "malformed"
+
+
+def _reorder(forgery, **changes):
+    release = forgery.event("release", "development/1")
+    forgery.amend(release, "order", **changes)
+    forgery.event("fit", "development/1")["order"] = release["order"]
+    return "release", "development/1"
+
+
+def lucky_seed(forgery):
+    return *_reorder(forgery, seed="42"), "differs in seed"
+
+
+def longer_training(forgery):
+    return *_reorder(forgery, view={"training": {"questions": 9, "misbehave": ""}}), "view.training.questions"
+
+
+def other_training_data(forgery):
+    return *_reorder(forgery, files={"x.npy": "0" * 64}), "files.x.npy"
+
+
+def unplanned_dataset(forgery):
+    spare = json.loads(json.dumps(forgery.entry("dataset", "development/1")))
+    spare["statement"]["event"] |= {"id": "development/9", "domain": {"phase": "development", "seed": "9"}}
+    forgery.entries.insert(forgery.entry("freeze")["index"], spare)
+    return "dataset", "development/9", "the plan does not call for"
+
+
+def _move(forgery, entry, before):
+    forgery.entries.remove(entry)
+    forgery.entries.insert(forgery.entries.index(before), entry)
+
+
+def gate_after_development(forgery):
+    _move(forgery, forgery.entry("check"), forgery.entry("freeze"))
+    return "check", "", "too late to check agreement"
+
+
+def data_before_protocol(forgery):
+    _move(forgery, forgery.entry("dataset"), forgery.entry("protocol"))
+    return "dataset", "", "comes before the protocol"
+
+
+def score_before_checkpoint(forgery):
+    _move(forgery, forgery.entry("score", "development/1"), forgery.entry("fit", "development/1"))
+    return "score", "development/1", "comes before its checkpoint"
+
+
+def pulse_before_freeze(forgery):
+    _move(forgery, forgery.entry("pulse"), forgery.entry("freeze"))
+    return "pulse", "", "comes before its authorization"
+
+
+def other_selection(forgery):
+    forgery.event("freeze")["selection"] = forgery.put({"winner": "mine"})
+    return "freeze", "", "another selection"
+
+
+def checkpoint_swapped_after_authorization(forgery):
+    forgery.event("fit", "development/1")["files"]["seen.json"] = forgery.put({})
+    return "authorization", "", "differs in checkpoints.development/1/learner.seen.json"
+
+
+def known_pulse(forgery):
+    forgery.entry("freeze")["time"] = "2999-01-01T00:00:00Z"
+    return "authorization", "", "due before the freeze"
+
+
+def chosen_seeds(forgery):
+    forgery.event("pulse")["commitments"].reverse()
+    return "pulse", "", "other confirmation seeds"
+
+
+def invented_pulse(forgery):
+    pulse = forgery.event("pulse")
+    forgery.amend(pulse, "evidence", pulse=json.loads(forgery.read(pulse["evidence"]))["previous"])
+    return "pulse", "", "fails the check of its"
+
+
+def other_verdict_in_the_entry(forgery):
+    forgery.event("decision")["verdict"] = "TRIUMPH"
+    return "decision", "", "its verdict is not its decision's"
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [
+        roomier_budget,
+        overspending,
+        hidden_settings,
+        nonsense_protocol,
+        lucky_seed,
+        longer_training,
+        other_training_data,
+        unplanned_dataset,
+        gate_after_development,
+        data_before_protocol,
+        score_before_checkpoint,
+        pulse_before_freeze,
+        other_selection,
+        checkpoint_swapped_after_authorization,
+        known_pulse,
+        chosen_seeds,
+        invented_pulse,
+        other_verdict_in_the_entry,
+    ],
+)
+def test_a_well_signed_lie_is_caught_at_its_entry(forgery, tmp_path, lie):
+    kind, name, message = lie(forgery)
+    index = forgery.entries.index(forgery.entry(kind, name))
+    with pytest.raises(EvidenceError, match=f"entry {index}: .*{message}"):
+        verified(forgery.write(tmp_path, decide=None))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"verdict": "NO_GO"}, "differs in verdict"),
+        ({"criteria": []}, "differs in criteria"),
+        ({"standing": "canonical"}, "differs in standing"),
+        ({"ledger_root": "0" * 64}, "differs in ledger_root"),
+        ({"ledger_size": 5}, "leaves out entry"),
+        ({"ledger_size": 5000}, "rests on later entries"),
+        ({"criteria": None}, "malformed"),
+    ],
+)
+def test_a_forged_decision_is_caught(forgery, tmp_path, change, message):
+    with pytest.raises(EvidenceError, match=f"entry {forgery.entry('decision')['index']}: .*{message}"):
+        verified(forgery.write(tmp_path, decide=lambda decision: decision | change))
+
+
+@pytest.mark.parametrize(("report", "message"), [({"exact": False}, "differs in .*verdict"), ({}, "raised KeyError")])
+def test_a_decision_must_follow_from_the_scores(forgery, tmp_path, report, message):
+    forgery.event("score", "confirmation")["report"] = forgery.put(report)
+    with pytest.raises(EvidenceError, match=message):
+        verified(forgery.write(tmp_path, decide=None))
+
+
+def test_a_decision_over_incomplete_evidence_is_caught(forgery, tmp_path):
+    score, decided = forgery.entry("score", "confirmation"), forgery.event("decision")
+    forgery.entries.remove(score)
+    forgery.amend(decided, "decision", ledger_size=forgery.entries.index(forgery.entry("decision")))
+    with pytest.raises(EvidenceError, match=f"incomplete.* score {score['statement']['event']['id']}"):
+        verified(forgery.write(tmp_path, decide=None))

@@ -4,19 +4,23 @@ import contextlib
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import TypeVar
 
 from sealroom.agenda import Agenda, StageProgress, Step, agenda_of
-from sealroom.canonical import canonical
+from sealroom.audit.verify import printable
 from sealroom.cells import Fit
-from sealroom.errors import SealroomError
-from sealroom.log.events import Opened, Role
+from sealroom.errands import Carried, Unanswered
+from sealroom.errors import InputError, SealroomError, UnavailableError
+from sealroom.log.events import Call, Opened, Role, Started
 from sealroom.record import RecordFolder
 from sealroom.roles.identity import Identity
 from sealroom.roles.ledger_link import LedgerWriter
 from sealroom.roles.messages import CellRequest, FitRequest, Orders
 from sealroom.roles.peer import Peer
+from sealroom_cli.canonical.allocation import this_allocation
+from sealroom_cli.canonical.lane import Lane
 from sealroom_cli.intent import Intent
 from sealroom_cli.mirror import Mirror
 
@@ -38,15 +42,24 @@ def in_background(work: Callable[..., T], *arguments: object) -> Future[T]:
 
 
 class Conductor:
-    def __init__(self, identity: Identity, addresses: Mapping[Role, str], record: RecordFolder) -> None:
+    def __init__(
+        self, identity: Identity, addresses: Mapping[Role, str], record: RecordFolder, lane: Lane | None = None
+    ) -> None:
+        """A canonical run needs a `lane`."""
         self.identity = identity
+        self.lane = lane
         self.peers = {role: Peer(identity, role, address) for role, address in addresses.items()}
+        self.ledger = LedgerWriter(self.peers["ledger"])
         self.mirror = Mirror(record, self.peers)
 
     def conduct(self, intent: Intent, workers: int, show: Callable[[list[StageProgress]], None]) -> None:
         """Take the run from wherever the ledger stands to its decision."""
         self.open(intent)
-        intent.check_continues(self.mirror.catch_up())
+        intent.check_continues(evidence := self.mirror.catch_up())
+        allocation = this_allocation(canonical=intent.canonical)
+        if (intent.canonical or allocation.slurm_job) and not evidence.revision.ended:
+            started = Started(allocation=allocation, time=datetime.now(UTC))
+            self.ledger.record(started, "conductor", evidence.revision.number)
         try:
             self._follow_agenda(workers, show)
         except SealroomError:
@@ -57,7 +70,6 @@ class Conductor:
 
     def open(self, intent: Intent) -> None:
         """Write the ledger's first two entries, unless they are there."""
-        ledger = LedgerWriter(self.peers["ledger"])
         state = self.mirror.follower.log.state
         if not state.opened:
             self.mirror.follow()
@@ -66,16 +78,17 @@ class Conductor:
             opened = Opened(
                 study=intent.protocol.study, standing=intent.standing, keys=keys, version=version("sealroom")
             )
-            ledger.record(opened, "conductor")
+            self.ledger.record(opened, "conductor")
         if not state.revisions:
-            ledger.record(intent.event, "conductor", artifacts=[canonical(intent.protocol), *intent.inputs.values()])
+            self.ledger.record(intent.event, "conductor", artifacts=intent.artifacts)
 
     def _follow_agenda(self, workers: int, show: Callable[[list[StageProgress]], None]) -> None:
         running: dict[Future[None], tuple[Step, int]] = {}
         while True:
-            agenda = agenda_of(self.mirror.catch_up())
+            agenda = agenda_of(evidence := self.mirror.catch_up())
             show(agenda.stages)
-            if not agenda.ready and not running:
+            self._watch_code()
+            if evidence.revision.failure or not (agenda.ready or running):
                 return
             started = {step for step, _ in running.values()}
             free = workers - sum(lanes for _, lanes in running.values())
@@ -90,13 +103,32 @@ class Conductor:
                 del running[finished]
                 finished.result()
 
+    def _watch_code(self) -> None:
+        try:
+            if self.lane:
+                self.lane.watch()
+        except InputError as error:
+            self.ledger.record(Call(kind="refusal", route="code identity", detail=printable(str(error))), "conductor")
+            raise
+
     def _take(self, step: Step, lanes: int) -> None:
-        role, cell = self.peers[step.role], CellRequest(id=step.id)
-        if step.action == "fit":
-            orders = Orders.model_validate_json(role.post("/release", cell)).orders
-            self.peers["trainer"].post("/fit", FitRequest(orders=orders, workers=lanes))
-        else:
-            role.post(f"/{step.action}", cell)
+        cell = CellRequest(id=step.id)
+        match step.action:
+            case "fit":
+                orders = Orders.model_validate_json(self.peers[step.role].post("/release", cell)).orders
+                self.peers["trainer"].post("/fit", FitRequest(orders=orders, workers=lanes))
+            case "commit":
+                assert self.lane
+                evidence = self.mirror.follower.evidence()
+                event, proof = self.lane.commit(step, evidence)
+                self.ledger.record(event, "conductor", evidence.revision.number, artifacts=[proof])
+            case "authorize" | "witness" | "open":
+                request = Carried(id="freeze", reply=self.lane.carried_for(step) if self.lane else None)
+                if (answer := self.peers[step.role].post(f"/{step.action}", request)) != b"null":
+                    unanswered = Unanswered.model_validate_json(answer)
+                    raise self.lane.unanswered(unanswered) if self.lane else UnavailableError(unanswered.reason)
+            case _:
+                self.peers[step.role].post(f"/{step.action}", cell)
 
 
 def _lanes(agenda: Agenda, step: Step) -> int:

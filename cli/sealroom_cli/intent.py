@@ -18,24 +18,34 @@ MAX_INPUTS = 150
 
 @dataclass(frozen=True)
 class Intent:
-    name: str
+    source: str
+    path: Path
     protocol: Protocol
     settings: tuple[str, ...]
     inputs: dict[str, bytes]
+    canonical: bool = False
+    code: bytes | None = None
+    """What a canonical run fixes, once the lane has looked at the repository."""
 
     @classmethod
-    def read(cls, source: str, settings: Sequence[str], inputs: Sequence[Path]) -> Self:
+    def read(cls, source: str, settings: Sequence[str], inputs: Sequence[Path], *, canonical: bool = False) -> Self:
+        if canonical and settings:
+            raise InputError("a canonical run takes its protocol as it was committed, so --set cannot go with it")
         path = _protocol_file(source)
         document = read_document(path)
         apply_settings(document, settings)
         if not isinstance(study := document.get("study"), str):
             raise InputError(f"{source} is not a valid protocol:\n  study: this key must name an installed study")
         protocol = validate(load_study(study).protocol, document, f"{source} with --set" if settings else source)
-        return cls(Path(source).stem, protocol, tuple(settings), _read_inputs(inputs))
+        return cls(source, path, protocol, tuple(settings), _read_inputs(inputs), canonical)
+
+    @property
+    def name(self) -> str:
+        return Path(self.source).stem
 
     @property
     def standing(self) -> Standing:
-        return "exploratory" if self.settings else "rehearsal"
+        return "canonical" if self.canonical else "exploratory" if self.settings else "rehearsal"
 
     @property
     def event(self) -> ProtocolFrozen:
@@ -44,27 +54,43 @@ class Intent:
             budgets=self.protocol.budgets,
             inputs={name: sha256(data) for name, data in self.inputs.items()},
             settings=self.settings,
+            runtime_pins=self.protocol.runtime_pins,
+            code=sha256(self.code) if self.code else None,
         )
+
+    @property
+    def artifacts(self) -> list[bytes]:
+        """Those that `event` names."""
+        return [canonical(self.protocol), *self.inputs.values(), *([self.code] if self.code else [])]
 
     @property
     def default_folder(self) -> Path:
         """Each variation on a protocol gets a folder of its own."""
         varied = f"-{sha256(canonical(self.event))[:8]}" if self.settings or self.inputs else ""
-        return Path("runs", self.name + varied)
+        return Path("runs", self.name + varied + ("-canonical" if self.canonical else ""))
 
     def check_continues(self, evidence: Evidence) -> None:
         """Refuse to resume a run that was started on other terms."""
         frozen, wanted = evidence.revision.frozen, self.event
+        # `amend` has already taken the inputs, and the amended file needs no --set for the run to stay exploratory.
+        amended = frozen.amends is not None
+        standing = (
+            "exploratory"
+            if amended and (evidence.standing, self.standing) == ("exploratory", "rehearsal")
+            else self.standing
+        )
         if frozen.protocol != wanted.protocol:
             keys = list(differing_keys(evidence.document(frozen.protocol), self.protocol.model_dump(mode="json")))
             problem = f"another protocol, which differs in {', '.join(keys[:8])}{', ...' if keys[8:] else ''}"
-        elif frozen.inputs != wanted.inputs:
+        elif frozen.inputs != wanted.inputs and (self.inputs or not amended):
             problem = f"other inputs, which differ in {', '.join(differing_keys(frozen.inputs, wanted.inputs))}"
-        elif evidence.standing != self.standing:
+        elif evidence.standing != standing:
             problem = f"{evidence.standing} standing, and this one would be {self.standing}"
         else:
             return
-        raise InputError(f"this folder holds a run with {problem}. Choose a new folder with --dir.")
+        raise InputError(
+            f"this folder holds a run with {problem}. Choose a new folder with --dir, or see `sealroom amend`."
+        )
 
 
 def _protocol_file(source: str) -> Path:

@@ -2,13 +2,16 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from concurrent.futures import wait
 
 import stamina
 
+from sealroom.errors import EvidenceError
 from sealroom.roles.identity import Identity
 from sealroom.study import load_study
 from sealroom.summary import summarize
+from sealroom_cli.canonical.lane import Lane
 from sealroom_cli.conductor import Conductor, in_background
 from sealroom_cli.intent import Intent
 from sealroom_cli.kernels import compile_once
@@ -18,37 +21,52 @@ from sealroom_cli.run_folder import RunFolder
 from sealroom_cli.terminal import StageBars, console, notices, show_summary
 
 
-def run_locally(intent: Intent, folder: RunFolder, workers: int) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    stamina.instrumentation.set_on_retry_hooks([])
+def run_locally(intent: Intent, folder: RunFolder, workers: int, lane: Lane | None = None) -> None:
     with folder.claimed():
-        if folder.record.exists():
-            intent.check_continues(folder.evidence())
-        if not (folder.record.exists() and folder.evidence().decision):
-            folder.report.unlink(missing_ok=True)  # It would be of an earlier decision.
-            try:
-                _conduct(intent, folder, workers)
-            except KeyboardInterrupt:
-                notices.print("Stopped. Finished work is kept: run the same command to go on.")
-                sys.exit(130)
-        evidence = folder.evidence()
+        evidence = folder.evidence() if folder.record.exists() else None
+        if evidence:
+            intent.check_continues(evidence)
+        if not (evidence and evidence.revision.ended):
+            if evidence and lane:
+                lane.look_ahead(evidence)
+            _conduct(intent, folder, workers, lane)
+            evidence = folder.evidence()
         show_summary(summarize(evidence))
         if not folder.report.exists():
             write_report(folder, evidence)
         console.print(f"\nThe run is in {folder.path}\nIts report is {folder.report}", soft_wrap=True)
+        if lane:
+            lane.publish_outcome(evidence)
+        if evidence.revision.failure:
+            raise EvidenceError("this attempt is over and stays on record. Another needs a new run, with a new --dir.")
 
 
-def _conduct(intent: Intent, folder: RunFolder, workers: int) -> None:
+def _conduct(intent: Intent, folder: RunFolder, workers: int, lane: Lane | None) -> None:
     notices.print(f"Running {intent.name} ({intent.standing}) in {folder.path}, {workers} at a time")
-    if load_study(intent.protocol.study).portable:
-        compile_once()
-    bars = StageBars()
-    with Launcher(folder) as launcher, bars.progress:
-        launcher.start_all(standins=intent.protocol.confirmation is not None)
+    folder.report.unlink(missing_ok=True)  # It would be of an earlier decision.
+    try:
+        if load_study(intent.protocol.study).portable:
+            compile_once()
+        bars = StageBars()
+        with bars.progress:
+            with_services(intent, folder, lambda conductor: conductor.conduct(intent, workers, bars.update), lane)
+    except KeyboardInterrupt:
+        notices.print("Stopped. Finished work is kept: run the same command to go on.")
+        sys.exit(130)
+
+
+def with_services(
+    intent: Intent, folder: RunFolder, work: Callable[[Conductor], None], lane: Lane | None = None
+) -> None:
+    """Keep the run's services up for as long as `work` takes."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stamina.instrumentation.set_on_retry_hooks([])
+    with Launcher(folder) as launcher:
+        launcher.start_all(standins=intent.protocol.confirmation is not None and not intent.canonical)
         identity = Identity.load("conductor", folder.home("conductor"), folder.public_keys)
-        conductor = Conductor(identity, launcher.addresses_for("conductor"), folder.record)
+        conductor = Conductor(identity, launcher.addresses_for("conductor"), folder.record, lane)
         # The conductor may be deep in a retry, so it is this thread that notices a dead service or a Ctrl-C.
-        conducting = in_background(conductor.conduct, intent, workers, bars.update)
+        conducting = in_background(work, conductor)
         while not wait([conducting], timeout=0.2).done:
             launcher.check()
         if conducting.exception():

@@ -6,17 +6,21 @@ from typing import Annotated
 
 import typer
 
-from sealroom.errors import InputError, SealroomError
-from sealroom_cli.commands import export, replay, run, serve, status, studies, verify
+from sealroom.errors import InputError, PausedError, SealroomError
+from sealroom_cli.commands import amend, beacon, errand, export, recompute, replay, run, serve, status, studies, verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run.run)
 app.command()(status.status)
+app.command()(amend.amend)
 app.command()(serve.serve)
 app.command()(export.export)
 app.command()(verify.verify)
 app.command()(replay.replay)
 app.command()(studies.studies)
+app.command()(recompute.recompute)
+app.command()(errand.errand)
+app.add_typer(beacon.app, name="beacon")
 
 
 def _print_version(wanted: bool) -> None:
@@ -39,6 +43,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing outside a worker does linear algebra.
     try:
         app()
+    except PausedError as pause:
+        print(f"Paused. {pause}", file=sys.stderr)
+        sys.exit(os.EX_TEMPFAIL)
     except (SealroomError, OSError) as error:
         if "--verbose" in sys.argv:
             raise

@@ -1,5 +1,8 @@
 """What the commands show. Markup is off, so text from protocols and studies is printed as it is."""
 
+import json
+from textwrap import shorten
+
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -7,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sealroom.agenda import StageProgress
-from sealroom.decision import shown
+from sealroom.decision import Link, shown
 from sealroom.summary import Summary
 
 console = Console(markup=False, highlight=False, emoji=False)
@@ -41,8 +44,24 @@ class StageBars:
                 notices.print(f"{stage.title}: {stage.done}/{stage.total} steps")
 
 
+def show_amendments(chain: list[Link]) -> None:
+    for link in chain:
+        console.print(Text.assemble(("Amended", "yellow" if link.after_results else ""), f": {link}"), soft_wrap=True)
+        for change in link.changes:
+            old, new = (shorten(json.dumps(value, ensure_ascii=False), 200) for value in (change.old, change.new))
+            console.print(f"  {change.key}: {old} -> {new}", soft_wrap=True)
+
+
 def show_summary(summary: Summary) -> None:
     console.print(Text.assemble((summary.title, "bold"), f" ({summary.standing})"))
+    show_amendments(summary.amendments)
+    if len(summary.attempts) > 1:
+        console.print(f"Attempts at confirmation: {len(summary.attempts)}")
+        for attempt in summary.attempts:
+            console.print(f"  {attempt}", soft_wrap=True)
+    if summary.failure:
+        console.print(f"The attempt ended in a failure receipt: {summary.failure}", soft_wrap=True)
+        return
     if summary.verdict is None:
         for stage in summary.stages:
             console.print(f"  {stage.title}: {stage.done}/{stage.total} steps")

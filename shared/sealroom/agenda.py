@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from sealroom.cells import Cell, Check, Domain, Fit, Freeze
+from sealroom.cells import Cell, Check, Domain, Fit, Freeze, Stage
 from sealroom.errors import JobError, RefusedError
 from sealroom.evidence import Evidence
 from sealroom.log.events import Role
 from sealroom.log.state import Revision, custodian_of
 from sealroom.study import function
 
-Action = Literal["generate", "check", "fit", "score", "freeze", "authorize", "open", "decide"]
+Action = Literal["generate", "check", "fit", "score", "freeze", "authorize", "commit", "witness", "open", "decide"]
 C = TypeVar("C", bound=Cell)
 
 
@@ -25,6 +25,8 @@ class Step:
 
 
 DECIDE = Step("decide", "decision", "adjudicator")
+COMMIT_PILOT = Step("commit", "pilot", "conductor")
+COMMIT_AUTHORIZATION = Step("commit", "authorization", "conductor")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Agenda:
     """The index of the first stage that calls for each step."""
     done: set[Step] = field(default_factory=set)
     ready: list[Step] = field(default_factory=list)
+    pilots: list[Fit] = field(default_factory=list)
+    """The replicated pilot fits that a canonical run must have recomputed elsewhere before it builds on them."""
 
     def expect(self, step: Step) -> bool:
         """True if the step is due, False if it is already done. Anything else is refused."""
@@ -60,6 +64,9 @@ class Agenda:
 def agenda_of(evidence: Evidence) -> Agenda:
     agenda = Agenda()
     for stage in function(evidence.study.plan)(evidence.protocol, evidence):
+        if evidence.standing == "canonical" and _awaits_pilot(agenda, stage, evidence.revision):
+            agenda.ready = [COMMIT_PILOT]
+            return agenda
         steps: set[Step] = set()
         ready: dict[Step, None] = {}
         for cell in stage.cells:
@@ -84,6 +91,15 @@ def agenda_of(evidence: Evidence) -> Agenda:
     return agenda
 
 
+def _awaits_pilot(agenda: Agenda, stage: Stage, revision: Revision) -> bool:
+    """The pilot ends at the first stage after it that has a freeze, or a fit of another phase."""
+    moves_on = any(isinstance(c, Freeze) or (isinstance(c, Fit) and c.domain.phase != "pilot") for c in stage.cells)
+    if moves_on and not agenda.pilots:
+        fits = (agenda.cell(step, Fit) for step in agenda.cells if step.action == "fit")
+        agenda.pilots = [fit for fit in fits if fit.domain.phase == "pilot" and fit.replicas > 1]
+    return bool(agenda.pilots) and "pilot" not in revision.commits
+
+
 def _steps(cell: Cell, revision: Revision) -> Iterator[tuple[Step, Cell, bool]]:
     """A cell's steps in order, each with the cell that it acts on and whether it is done."""
     match cell:
@@ -103,4 +119,7 @@ def _steps(cell: Cell, revision: Revision) -> Iterator[tuple[Step, Cell, bool]]:
         case Freeze():
             yield Step("freeze", cell.id, "adjudicator"), cell, revision.freeze is not None
             yield Step("authorize", cell.id, "confirmer"), cell, revision.authorization is not None
+            if revision.frozen.code:
+                yield COMMIT_AUTHORIZATION, cell, "authorization" in revision.commits
+            yield Step("witness", cell.id, "confirmer"), cell, revision.witness is not None
             yield Step("open", cell.id, "confirmer"), cell, revision.pulse is not None

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue
 
 from sealroom.canonical import Digest, Frozen
 from sealroom.protocol import Amendment, Name, Standing
@@ -29,13 +29,52 @@ class Conclusion(Frozen):
     results: dict[str, JsonValue] = Field(default_factory=dict)
 
 
+class Change(Frozen):
+    key: str
+    old: JsonValue
+    new: JsonValue
+
+
+class Link(Amendment):
+    """One amendment in a protocol's chain."""
+
+    revision: int | None = None
+    """The revision that it began in this ledger. None if it is history that a protocol file declares."""
+    changes: tuple[Change, ...] = ()
+    parent_verdict: str | None = None
+
+    def __str__(self) -> str:
+        source = "declared by the protocol" if self.revision is None else f"revision {self.revision}"
+        when = f"after the verdict {self.parent_verdict}" if self.parent_verdict else "after results"
+        return f"{source}, {when if self.after_results else 'before results'}: {self.reason}"
+
+
+class Attempt(Frozen):
+    """One authorization of a pulse."""
+
+    authorization: Digest
+    study: str
+    protocol: str
+    pulse_uri: str
+    pulse_time: AwareDatetime
+    outcome: str | None
+    """The verdict, or "failed" after a failure receipt. None if there is none yet, or none was published."""
+    revision: int | None
+    """Its revision in this ledger. None if another run in the repository made it."""
+
+    def __str__(self) -> str:
+        source = "another run" if self.revision is None else f"revision {self.revision}"
+        return f"{source}, {self.study}, {self.pulse_uri}: {self.outcome or 'no outcome on record'}"
+
+
 class Decision(Conclusion):
     """A conclusion, with the protocol and the stretch of the ledger that it was computed from."""
 
     study: str
     standing: Standing
     protocol: Digest
-    amendments: tuple[Amendment, ...]
+    amendments: tuple[Link, ...]
+    other_attempts: tuple[Attempt, ...]
     ledger_size: int
     ledger_root: Digest
 

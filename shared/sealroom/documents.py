@@ -32,3 +32,4 @@ class Order(Frozen):
     seed: str
     options: dict[str, JsonValue]
     files: FileDigests
+    fingerprint: bool

@@ -21,5 +21,9 @@ class UnavailableError(SealroomError):
     """A peer did not answer; asking again may work."""
 
 
+class PausedError(SealroomError):
+    """The work cannot go on yet. The message says what to do, and when to run the command again."""
+
+
 class JobError(SealroomError):
     """Study code raised, or its worker died."""

@@ -34,6 +34,10 @@ class Evidence:
             raise EvidenceError("the ledger holds no protocol yet")
         return cls(state.opened, state.revisions[-1], read)
 
+    def under(self, revision: Revision) -> "Evidence":
+        """The evidence under another of the ledger's protocols."""
+        return self if revision is self.revision else Evidence(self.opened, revision, self.read)
+
     @property
     def standing(self) -> Standing:
         return self.opened.standing
@@ -47,7 +51,13 @@ class Evidence:
         protocol = self.study.protocol.model_validate_json(self.read(self.revision.frozen.protocol))
         if protocol.budgets != self.revision.frozen.budgets:
             raise EvidenceError("the budgets in the ledger are not the protocol's")
+        if protocol.runtime_pins != self.revision.frozen.runtime_pins:
+            raise EvidenceError("the runtime pins in the ledger are not the protocol's")
         return protocol
+
+    @property
+    def takes_fingerprints(self) -> bool:
+        return self.standing == "canonical" or self.protocol.provenance is not None
 
     @property
     def confirmation_domains(self) -> list[Domain]:

@@ -16,6 +16,8 @@ MAX_PROTOCOL_BYTES = 1 << 20
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$")]
 Standing = Literal["rehearsal", "exploratory", "canonical"]
+RuntimePart = Literal["interpreter", "cpu", "packages", "environment", "native_libraries"]
+RuntimePins = dict[RuntimePart, tuple[str, ...]]
 
 
 class Budget(Frozen):
@@ -31,7 +33,19 @@ class ConfirmationRules(Frozen):
 
     domains: int = Field(ge=1, le=100)
     timestamp_rule: Literal["exact", "not_before"] = "not_before"
-    delay_hours: int = Field(default=48, ge=48)
+    delay_hours: int = Field(default=48, ge=48, le=8760)
+    """In a canonical run, the least time from the public witness to the pulse."""
+    publishing_hours: int = Field(default=6, ge=1, le=720)
+    """The time allowed for committing the authorization and publishing its witness."""
+
+
+class Provenance(Frozen):
+    """What a canonical run holds fixed. With this table, a rehearsal takes runtime fingerprints too."""
+
+    paths: tuple[str, ...] = (".",)
+    """Scientific files and folders in the repository, beyond the protocol file and the packages that run."""
+    runtime: RuntimePins = Field(default_factory=dict)
+    """The values that a part of each worker's fingerprint may take."""
 
 
 class Amendment(Frozen):
@@ -49,7 +63,12 @@ class Protocol(Frozen):
     title: str
     budgets: dict[Name, Budget] = Field(default_factory=dict)
     confirmation: ConfirmationRules | None = None
+    provenance: Provenance | None = None
     amendments: tuple[Amendment, ...] = ()
+
+    @property
+    def runtime_pins(self) -> RuntimePins:
+        return self.provenance.runtime if self.provenance else {}
 
 
 View = TypeVar("View", bound=Frozen)
@@ -93,17 +112,17 @@ def apply_settings(document: dict[str, Any], settings: Sequence[str]) -> None:
             table[leaf] = text
 
 
-def validate(model: type[View], document: Mapping[str, Any], source: str) -> View:
+def validate(model: type[View], document: Mapping[str, Any], source: str, kind: str = "protocol") -> View:
     """Check a document strictly, so that `true` or "3" never passes for a number. Errors name the key."""
     try:
         protocol = model.model_validate_json(json.dumps(document, default=str), strict=True)
     except ValidationError as error:
-        raise InputError("\n  ".join([f"{source} is not a valid protocol:", *problems(error.errors())])) from error
+        raise InputError("\n  ".join([f"{source} is not a valid {kind}:", *problems(error.errors())])) from error
     for key, value in protocol.model_dump(mode="json").items():
         try:
             canonical(value)
         except rfc8785.CanonicalizationError as error:
-            raise InputError(f"{source} is not a valid protocol:\n  {key}: {error}") from error
+            raise InputError(f"{source} is not a valid {kind}:\n  {key}: {error}") from error
     return protocol
 
 

@@ -3,12 +3,14 @@
 from pydantic import JsonValue
 
 from sealroom.agenda import StageProgress, agenda_of
+from sealroom.amendments import chain_of
 from sealroom.canonical import Frozen
 from sealroom.cells import Phase
-from sealroom.decision import Criterion
+from sealroom.decision import Attempt, Criterion, Link
 from sealroom.evidence import Evidence
 from sealroom.log.events import Replay
-from sealroom.protocol import Standing
+from sealroom.protocol import RuntimePart, Standing
+from sealroom.provenance.attempts import attempts_of
 
 
 class DatasetSummary(Frozen):
@@ -33,7 +35,12 @@ class Summary(Frozen):
     title: str
     standing: Standing
     protocol_sha256: str
+    amendments: list[Link]
+    attempts: list[Attempt]
+    runtimes: dict[RuntimePart, list[str]]
     verdict: str | None
+    failure: str | None
+    """Why the attempt ended without a decision, if it did."""
     explanation: str | None
     criteria: tuple[Criterion, ...]
     stages: list[StageProgress]
@@ -54,6 +61,10 @@ def summarize(evidence: Evidence) -> Summary:
         title=evidence.protocol.title,
         standing=evidence.standing,
         protocol_sha256=revision.frozen.protocol,
+        amendments=chain_of(evidence),
+        attempts=attempts_of(evidence),
+        runtimes=revision.runtimes(),
+        failure=revision.failure.reason if revision.failure else None,
         verdict=decision.verdict if decision else None,
         explanation=decision.explanation if decision else None,
         criteria=decision.criteria if decision else (),

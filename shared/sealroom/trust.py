@@ -96,6 +96,13 @@ class TrustRoots(Frozen):
         return TrustRoots(beacon=self.beacon, logs=tuple(logs), timestamp_authorities=tuple(authorities))
 
 
+class Outside(Frozen):
+    """The services that one run uses."""
+
+    endpoints: Endpoints
+    roots: TrustRoots
+
+
 @cache
 def production_roots() -> TrustRoots:
     """NIST's and Sigstore's roots, as they were when this release was made."""

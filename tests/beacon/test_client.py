@@ -6,7 +6,7 @@ import httpx
 import pytest
 from beacon.standins import Standins
 
-from sealroom.beacon.client import fetch_pulse, latest_pulse
+from sealroom.beacon.client import fetch_latest, fetch_pulse, verify_latest
 from sealroom.beacon.pulse import parse_pulse
 from sealroom.beacon.target import choose_target
 from sealroom.beacon.verify import verify_pulse
@@ -23,8 +23,8 @@ def standins(tmp_path_factory):
         yield standins
 
 
-def latest(standins):
-    return latest_pulse(standins.client, standins.endpoints.beacon, standins.roots.beacon)
+def latest(standins, url=Standins.endpoints.beacon):
+    return verify_latest(fetch_latest(standins.client, url), url, standins.roots.beacon)
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_a_stand_in_cannot_pass_as_nist(standins, target):
         with pytest.raises(EvidenceError, match="is not accepted"):
             verify_pulse(record, target, trusted)
     with pytest.raises(EvidenceError, match="belongs to another beacon"):
-        latest_pulse(standins.client, "http://other.invalid/beacon/2.0", standins.roots.beacon)
+        latest(standins, "http://other.invalid/beacon/2.0")
 
 
 def test_a_reply_that_is_no_pulse_is_kept(target):

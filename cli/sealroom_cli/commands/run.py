@@ -19,12 +19,28 @@ def run(
     workers: Annotated[
         int | None, typer.Option(min=1, max=1024, help="Jobs to run at once.", show_default="the usable cores")
     ] = None,
+    canonical: Annotated[
+        bool, typer.Option("--canonical", help="Run for the record: pushed code, and the real beacon 48 hours ahead.")
+    ] = False,
+    services: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Other endpoints and trust roots for a canonical run.")
+    ] = None,
+    carry: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A reply that `sealroom errand` fetched on another machine.")
+    ] = None,
 ) -> None:
     """Run a study to its decision. Run the same command again to resume."""
     from sealroom.cpus import usable_cpus
+    from sealroom.errors import InputError
+    from sealroom_cli.canonical.lane import enter
     from sealroom_cli.intent import Intent
     from sealroom_cli.local_run import run_locally
     from sealroom_cli.run_folder import RunFolder
 
-    intent = Intent.read(source, settings or [], inputs or [])
-    run_locally(intent, RunFolder(folder or intent.default_folder), workers or usable_cpus())
+    if not canonical and (services or carry):
+        raise InputError("--services and --carry are for a run with --canonical")
+    intent = Intent.read(source, settings or [], inputs or [], canonical=canonical)
+    run_folder, lane = RunFolder(folder or intent.default_folder), None
+    if canonical:
+        intent, lane = enter(intent, run_folder, services, carry)
+    run_locally(intent, run_folder, workers or usable_cpus(), lane)

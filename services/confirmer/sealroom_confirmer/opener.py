@@ -1,60 +1,154 @@
-"""Naming a future pulse, and opening it. No caller can supply a seed: neither endpoint reads a body."""
+"""Naming a future pulse, having that witnessed, and opening the pulse.
+
+No caller can supply a seed. All that one can pass is a reply from the outside services, and their signatures decide
+whether it counts.
+"""
 
 import time
 from datetime import UTC, datetime, timedelta
 
+import httpx
+import stamina
+
 from sealroom.agenda import Step
-from sealroom.beacon.client import fetch_pulse, latest_pulse
+from sealroom.beacon.client import verify_latest
 from sealroom.beacon.seeds import seed_commitment
 from sealroom.beacon.target import choose_target
+from sealroom.beacon.verify import PulseRecord
 from sealroom.canonical import canonical, sha256
-from sealroom.cells import Freeze
-from sealroom.confirmation import authorization_for, authorization_in, seeds_from
-from sealroom.errors import RefusedError
-from sealroom.log.events import Authorized, PulseOpened
+from sealroom.confirmation import (
+    FailureReceipt,
+    authorization_for,
+    authorization_in,
+    delay_of,
+    rules_of,
+    seeds_from,
+    statement_of,
+    witnessed_time,
+)
+from sealroom.errands import Carried, Errand, FetchPulse, FindLatestPulse, PublishWitness, Unanswered
+from sealroom.errors import EvidenceError, RefusedError, UnavailableError
+from sealroom.evidence import Evidence
+from sealroom.log import events
+from sealroom.provenance.code import code_of
 from sealroom.roles.peer import local_client
 from sealroom.roles.role import RoleProcess
 from sealroom.roles.service import Caller
 from sealroom.roles.settings import RoleSettings
 from sealroom.tlog.download import download
-from sealroom.trust import STANDINS_URL, Endpoints, TrustRoots
+from sealroom.tlog.wire import parse
+from sealroom.trust import STANDINS_URL, Endpoints, Outside, TrustRoots
 
-REHEARSAL_DELAY = timedelta(seconds=1)
+LONGEST_WAIT = timedelta(minutes=1)
+"""A pulse that is due later than this is not waited for: the run pauses."""
+
+Done = tuple[events.Event, list[bytes]]
 
 
 class ConfirmerSettings(RoleSettings):
-    standins: str
-    """The address of the rehearsal's stand-in beacon."""
+    standins: str | None = None
+    """The address of a rehearsal's stand-ins."""
 
 
 class Opener:
     def __init__(self, role: RoleProcess, settings: ConfirmerSettings) -> None:
         self.role = role
-        self._client = local_client(settings.standins, timeout=60)
+        self._standins = settings.standins
         role.app.post("/authorize")(self.authorize)
+        role.app.post("/witness")(self.witness)
         role.app.post("/open")(self.open)
 
-    def authorize(self, caller: Caller) -> None:
-        with self.role.attend(Step("authorize", Freeze().id, "confirmer")) as (evidence, _, due):
-            if not due:
-                return
-            if (rules := evidence.protocol.confirmation) is None:
-                raise RefusedError("the plan has a freeze, but the protocol has no [confirmation] table")
-            accepted = TrustRoots.model_validate_json(download(self._client, f"{STANDINS_URL}/trust")).beacon
-            latest = latest_pulse(self._client, Endpoints.standins().beacon, accepted)
-            target = choose_target(latest, REHEARSAL_DELAY, rules.timestamp_rule, accepted)
-            document = canonical(authorization_for(evidence, target))
-            event = Authorized(authorization=sha256(document), pulse_uri=target.uri)
-            self.role.ledger.record(event, caller, evidence.revision.number, artifacts=[document])
+    def authorize(self, request: Carried, caller: Caller) -> Unanswered | None:
+        return self._attend(Step("authorize", request.id, "confirmer"), request.reply, caller)
 
-    def open(self, caller: Caller) -> None:
-        with self.role.attend(Step("open", Freeze().id, "confirmer")) as (evidence, _, due):
+    def witness(self, request: Carried, caller: Caller) -> Unanswered | None:
+        return self._attend(Step("witness", request.id, "confirmer"), request.reply, caller)
+
+    def open(self, request: Carried, caller: Caller) -> Unanswered | None:
+        return self._attend(Step("open", request.id, "confirmer"), request.reply, caller)
+
+    def _attend(self, step: Step, carried: bytes | None, caller: events.Role) -> Unanswered | None:
+        with self.role.attend(step) as (evidence, _, due):
             if not due:
-                return
-            target = authorization_in(evidence)[1].target
-            time.sleep(max(0, (target.time - datetime.now(UTC)).total_seconds()))
-            record = fetch_pulse(self._client, target)
-            commitments = tuple(map(seed_commitment, seeds_from(evidence, record)))
-            document = canonical(record)
-            event = PulseOpened(evidence=sha256(document), commitments=commitments)
-            self.role.ledger.record(event, caller, evidence.revision.number, artifacts=[document])
+                return None
+            if evidence.revision.failure:
+                raise RefusedError("this attempt has ended in a failure receipt")
+            with self._client(evidence) as client:
+                outside = _outside(evidence, client)
+                errand = _errand(step, evidence, outside)
+                try:
+                    reply = _run(errand, client) if carried is None else carried
+                except UnavailableError as error:
+                    call = events.Call(kind="failure", route=f"POST /{step.action}", detail=str(error)[:1000])
+                    self.role.ledger.record(call, caller)
+                    return Unanswered(errand=errand, reason=str(error))
+            match errand:
+                case FindLatestPulse():
+                    event, artifacts = _authorized(evidence, reply, outside, self.role.follower.checkpoint)
+                case PublishWitness():
+                    event, artifacts = _witnessed(evidence, reply, outside)
+                case FetchPulse():
+                    event, artifacts = _opened(evidence, reply, from_beacon=carried is None)
+            self.role.ledger.record(event, caller, evidence.revision.number, artifacts=artifacts)
+            return None
+
+    def _client(self, evidence: Evidence) -> httpx.Client:
+        if evidence.standing == "canonical":
+            return httpx.Client()  # Unlike the clients between roles, it honours proxy variables.
+        if self._standins is None:
+            raise RefusedError("a rehearsal needs the stand-ins' address in SEALROOM_STANDINS")
+        return local_client(self._standins)
+
+
+def _outside(evidence: Evidence, client: httpx.Client) -> Outside:
+    if code := code_of(evidence):
+        return code.outside
+    roots = TrustRoots.model_validate_json(download(client, f"{STANDINS_URL}/trust"))
+    return Outside(endpoints=Endpoints.standins(), roots=roots)
+
+
+def _errand(step: Step, evidence: Evidence, outside: Outside) -> Errand:
+    match step.action:
+        case "authorize":
+            return FindLatestPulse(beacon=outside.endpoints.beacon)
+        case "witness":
+            return PublishWitness(statement=statement_of(evidence), outside=outside)
+        case _:
+            return FetchPulse(target=authorization_in(evidence)[1].target)
+
+
+def _run(errand: Errand, client: httpx.Client) -> bytes:
+    wait = errand.target.time - datetime.now(UTC) if isinstance(errand, FetchPulse) else timedelta(0)
+    if wait > LONGEST_WAIT:
+        return errand.perform(client)  # The beacon's clock decides, not this machine's.
+    time.sleep(max(0, wait.total_seconds()))
+    return stamina.retry(on=UnavailableError, attempts=3)(errand.perform)(client)
+
+
+def _authorized(evidence: Evidence, reply: bytes, outside: Outside, checkpoint: str) -> Done:
+    accepted = outside.roots.beacon
+    latest = verify_latest(parse(PulseRecord, reply, "the reply"), outside.endpoints.beacon, accepted)
+    target = choose_target(latest, delay_of(evidence), rules_of(evidence).timestamp_rule, accepted)
+    document = canonical(authorization_for(evidence, target, checkpoint))
+    return events.Authorized(authorization=sha256(document), pulse_uri=target.uri), [document]
+
+
+def _witnessed(evidence: Evidence, bundle: bytes, outside: Outside) -> Done:
+    time = witnessed_time(evidence, bundle, outside.roots)
+    statement, roots = canonical(statement_of(evidence)), canonical(outside.roots)
+    event = events.Witnessed(statement=sha256(statement), bundle=sha256(bundle), roots=sha256(roots), time=time)
+    return event, [statement, bundle, roots]
+
+
+def _opened(evidence: Evidence, reply: bytes, *, from_beacon: bool) -> Done:
+    record = parse(PulseRecord, reply, "the reply")
+    try:
+        commitments = tuple(map(seed_commitment, seeds_from(evidence, record)))
+    except EvidenceError as error:
+        if not from_beacon:
+            raise  # Anyone can spoil a file, so that must not end the attempt and buy another draw.
+        reason = str(error)[:1000]
+        receipt = canonical(FailureReceipt(authorization=authorization_in(evidence)[0], reason=reason, replies=record))
+        return events.AttemptFailed(receipt=sha256(receipt), reason=reason), [receipt]
+    document = canonical(record)
+    return events.PulseOpened(evidence=sha256(document), commitments=commitments), [document]

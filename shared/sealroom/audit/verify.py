@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sealroom.audit import conduct, integrity
+from sealroom.audit import conduct, integrity, sealing
 from sealroom.audit.case import Audit
 from sealroom.errors import EvidenceError
 
@@ -19,9 +19,13 @@ STEPS = (
     Step("Trust", integrity.check_anchors),
     Step("Artifacts", integrity.check_artifacts),
     Step("Protocol", conduct.check_protocols),
+    Step("Amendments", sealing.check_amendments),
     Step("Plan", conduct.check_plan),
+    Step("Code", sealing.check_code),
     Step("Selection", conduct.check_selections),
-    Step("Pulse", conduct.check_pulses),
+    Step("Witness", sealing.check_authorizations),
+    Step("Pulse", sealing.check_pulses),
+    Step("Attempts", sealing.list_attempts),
     Step("Decision", conduct.check_decisions),
     Step("Nothing else", integrity.check_nothing_else),
 )

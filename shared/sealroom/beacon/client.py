@@ -10,11 +10,16 @@ from sealroom.tlog.download import download
 from sealroom.trust import AcceptedCertificates
 
 
-def latest_pulse(client: httpx.Client, beacon_url: str, accepted: AcceptedCertificates) -> Pulse:
-    """The newest pulse, verified, so that nobody commits to a beacon that is already signing wrongly."""
+def fetch_latest(client: httpx.Client, beacon_url: str) -> PulseRecord:
     reply = download(client, f"{beacon_url}/pulse/last")
     pulse = parse_pulse(reply, "the beacon's latest pulse")
-    for step in pulse_steps(PulseRecord(pulse=reply, certificate=_certificate(client, beacon_url, pulse)), accepted):
+    return PulseRecord(pulse=reply, certificate=_certificate(client, beacon_url, pulse))
+
+
+def verify_latest(record: PulseRecord, beacon_url: str, accepted: AcceptedCertificates) -> Pulse:
+    """The newest pulse, verified, so that nobody commits to a beacon that is already signing wrongly."""
+    pulse = parse_pulse(record.pulse, "the beacon's latest pulse")
+    for step in pulse_steps(record, accepted):
         if step.outcome == "failed":
             raise EvidenceError(f"the beacon's latest pulse fails the check of its {step.name}: {step.reason}")
     if pulse.uri != pulse_uri(beacon_url, pulse.chain_index, pulse.pulse_index):

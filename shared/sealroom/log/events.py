@@ -4,19 +4,29 @@ import secrets
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, NonNegativeInt, StringConstraints
+from pydantic import AwareDatetime, Field, JsonValue, NonNegativeInt, StringConstraints
 
 from sealroom.canonical import Digest, Frozen
 from sealroom.cells import Domain, Phase
-from sealroom.protocol import Budget, Name, Standing
+from sealroom.protocol import Budget, Name, RuntimePart, RuntimePins, Standing
 
 WEIGHTS_FILE = "weights.safetensors"
+MAX_SNAPSHOT_LENGTH = 16_000
 
 Role = Literal["conductor", "generator", "oracle", "trainer", "confirmer", "adjudicator", "ledger"]
 Replay = Literal["any_cpu", "same_runtime", "none"]
 Text = Annotated[str, StringConstraints(max_length=4000)]
 CellId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_./-]{1,200}$")]
 FileDigests = dict[Annotated[str, StringConstraints(min_length=1, max_length=255)], Digest]
+CommitId = Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
+
+
+class Fingerprint(Frozen):
+    """A worker's runtime after warm-up. A part that is a long list appears as its hash."""
+
+    parts: dict[RuntimePart, Text]
+    changed: tuple[Text, ...]
+    """The libraries, packages and variables that differed at the end of the job."""
 
 
 class Receipt(Frozen):
@@ -30,6 +40,7 @@ class Receipt(Frozen):
     cpu_seconds: float
     peak_rss_bytes: int
     runtime: dict[str, JsonValue]
+    fingerprint: Fingerprint | None = None
 
 
 class BaseEvent(Frozen):
@@ -61,6 +72,15 @@ class Opened(BaseEvent):
     version: str
 
 
+class Amends(Frozen):
+    """`after_results` is the author's word. `Revision.after_results` is the ledger's, and is never looser."""
+
+    parent: Digest
+    reason: Text
+    difference: Digest
+    after_results: bool
+
+
 class ProtocolFrozen(BaseEvent):
     """Starts a revision. Every later event belongs to it until the next one."""
 
@@ -69,10 +89,49 @@ class ProtocolFrozen(BaseEvent):
     budgets: dict[Name, Budget]
     inputs: FileDigests = Field(default_factory=dict)
     settings: tuple[Text, ...] = ()
+    runtime_pins: RuntimePins = Field(default_factory=dict)
+    code: Digest | None = None
+    """What a canonical run fixes: see `sealroom.provenance.code`."""
+    amends: Amends | None = None
 
     def published(self) -> Iterator[str]:
         yield self.protocol
         yield from self.inputs.values()
+        if self.code:
+            yield self.code
+        if self.amends:
+            yield self.amends.difference
+
+
+class Allocation(Frozen):
+    """Where a command ran. Like a receipt, it is provenance and not an attestation."""
+
+    node: Text
+    pid: int
+    cpus: int
+    slurm_job: Text | None
+    scontrol: Annotated[str, StringConstraints(max_length=MAX_SNAPSHOT_LENGTH)] | None
+    """The output of `scontrol show job`."""
+
+
+class Started(BaseEvent):
+    """`run` began or resumed, for the record or under Slurm. The receipts that follow belong to this allocation."""
+
+    kind: Literal["start"] = "start"
+    allocation: Allocation
+    time: AwareDatetime
+
+
+class Committed(BaseEvent):
+    """A commit that equalled origin/main: the one that activates the pilot, or the one that holds the authorization."""
+
+    kind: Literal["commit"] = "commit"
+    subject: Literal["pilot", "authorization"]
+    commit: CommitId
+    proof: Digest
+
+    def published(self) -> Iterator[str]:
+        yield self.proof
 
 
 class Generated(CellEvent):
@@ -175,6 +234,30 @@ class Authorized(BaseEvent):
         yield self.authorization
 
 
+class Witnessed(BaseEvent):
+    """A public log held the statement by `time`, according to `roots`. An auditor brings roots of their own."""
+
+    kind: Literal["witness"] = "witness"
+    statement: Digest
+    bundle: Digest
+    roots: Digest
+    time: AwareDatetime
+
+    def published(self) -> Iterator[str]:
+        yield from (self.statement, self.bundle, self.roots)
+
+
+class AttemptFailed(BaseEvent):
+    """The beacon's evidence did not hold. Nothing follows: no other pulse, no decision, no amendment."""
+
+    kind: Literal["failed_attempt"] = "failed_attempt"
+    receipt: Digest
+    reason: Text
+
+    def published(self) -> Iterator[str]:
+        yield self.receipt
+
+
 class PulseOpened(BaseEvent):
     kind: Literal["pulse"] = "pulse"
     evidence: Digest
@@ -207,6 +290,8 @@ class Call(BaseEvent):
 Event = Annotated[
     Opened
     | ProtocolFrozen
+    | Started
+    | Committed
     | Generated
     | CheckRun
     | Released
@@ -215,6 +300,8 @@ Event = Annotated[
     | Scored
     | DevelopmentFrozen
     | Authorized
+    | Witnessed
+    | AttemptFailed
     | PulseOpened
     | Decided
     | Call,

@@ -1,7 +1,7 @@
 """The rules of order and budget. The ledger applies them to each append, and every reader applies them again."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from sealroom.cells import Phase
@@ -9,10 +9,13 @@ from sealroom.errors import EvidenceError
 from sealroom.log import events
 from sealroom.log.entries import Statement
 from sealroom.log.events import Role
+from sealroom.protocol import RuntimePart, RuntimePins
 
 AUTHORS: dict[str, set[Role]] = {
     "opened": {"conductor"},
     "protocol": {"conductor"},
+    "start": {"conductor"},
+    "commit": {"conductor"},
     "dataset": {"generator", "confirmer"},
     "check": {"generator", "confirmer"},
     "release": {"generator", "confirmer"},
@@ -21,9 +24,12 @@ AUTHORS: dict[str, set[Role]] = {
     "score": {"generator", "confirmer"},
     "freeze": {"adjudicator"},
     "authorization": {"confirmer"},
+    "witness": {"confirmer"},
+    "failed_attempt": {"confirmer"},
     "pulse": {"confirmer"},
     "decision": {"adjudicator"},
 }
+_WITH_RECEIPT = events.Generated | events.CheckRun | events.FitFinished | events.Scored
 
 
 def custodian_of(phase: Phase | None) -> Role:
@@ -35,12 +41,33 @@ def _require(condition: object, otherwise: str) -> None:
         raise EvidenceError(otherwise)
 
 
+def check_runtime(cell: str, fingerprint: events.Fingerprint | None, pins: RuntimePins) -> None:
+    """In a canonical run, a job counts only if its runtime held still and is one that the protocol allows."""
+    if fingerprint is None:
+        raise EvidenceError(f"{cell} has no runtime fingerprint")
+    _require(
+        not fingerprint.changed,
+        f"the runtime changed while {cell} ran: {', '.join(fingerprint.changed)}. "
+        "A study must load its native libraries when its modules are imported",
+    )
+    for part, allowed in pins.items():
+        value = fingerprint.parts.get(part)
+        _require(value in allowed, f"{cell} ran with {part} {value!r}, which provenance.runtime does not list")
+
+
 @dataclass
 class Revision:
     """What has happened under one protocol."""
 
     number: int
     frozen: events.ProtocolFrozen
+    parent: "Revision | None" = None
+    after_results: bool = False
+    """Whether the ledger held any result when this revision began, or its author said that there were some."""
+    allocation: events.Allocation | None = None
+    allocations: dict[str, events.Allocation] = field(default_factory=dict)
+    """Where each fit finished."""
+    commits: dict[str, events.Committed] = field(default_factory=dict)
     datasets: dict[str, events.Generated] = field(default_factory=dict)
     checks: dict[str, events.CheckRun] = field(default_factory=dict)
     releases: dict[str, events.Released] = field(default_factory=dict)
@@ -48,6 +75,8 @@ class Revision:
     scores: dict[str, events.Scored] = field(default_factory=dict)
     freeze: events.DevelopmentFrozen | None = None
     authorization: events.Authorized | None = None
+    witness: events.Witnessed | None = None
+    failure: events.AttemptFailed | None = None
     pulse: events.PulseOpened | None = None
     decision: events.Decided | None = None
     charges: Counter[str] = field(default_factory=Counter)
@@ -60,13 +89,54 @@ class Revision:
         packed = self._rounds.get(fit, b"")
         return [(packed[at : at + 32].hex(), packed[at + 32 : at + 64].hex()) for at in range(0, len(packed), 64)]
 
+    @property
+    def ended(self) -> bool:
+        return bool(self.decision or self.failure)
+
+    def lineage(self) -> list["Revision"]:
+        """Every revision from the first to this one."""
+        revisions = [self]
+        while parent := revisions[-1].parent:
+            revisions.append(parent)
+        return revisions[::-1]
+
+    def runtimes(self, phases: Container[Phase | None] | None = None) -> dict[RuntimePart, list[str]]:
+        """The values that each part of the workers' fingerprints took, in these phases or in all."""
+        seen: dict[RuntimePart, set[str]] = defaultdict(set)
+        for jobs in (self.datasets, self.checks, self.fits, self.scores):
+            for job in jobs.values():
+                if job.receipt.fingerprint and (phases is None or job.phase in phases):
+                    for part, value in job.receipt.fingerprint.parts.items():
+                        seen[part].add(value)
+        return {part: sorted(seen[part]) for part in sorted(seen)}
+
+    def amended_by(self, event: events.ProtocolFrozen) -> "Revision":
+        """The revision that would follow this one."""
+        if event.amends is None:
+            raise EvidenceError("the protocol is already frozen")
+        _require(self.decision or not self.authorization, "nothing can be amended between authorization and decision")
+        _require(event.amends.parent == self.frozen.protocol, "the amendment's parent is not the current protocol")
+        results = self.checks or self.fits or self._rounds or self.decision
+        return Revision(self.number + 1, event, self, bool(results) or self.after_results or event.amends.after_results)
+
     def apply(self, statement: Statement) -> None:
         event = statement.event
         _require(self.decision is None, "the decision is final")
+        _require(self.failure is None, "the attempt has failed")
+        if self.frozen.code and isinstance(event, _WITH_RECEIPT):
+            _require(self.allocation, f"{event.id} comes before the run says where it is")
+            check_runtime(event.id, event.receipt.fingerprint, self.frozen.runtime_pins)
         self._check_budgets(statement)
         if isinstance(event, events.CellEvent):
             self._check_phase(event, statement.role)
         match event:
+            case events.Started():
+                self.allocation = event.allocation
+            case events.Committed():
+                _require(self.frozen.code, "only a canonical run has commits")
+                _require(event.subject not in self.commits, f"the {event.subject} is already committed")
+                _require(self.authorization or event.subject == "pilot", "the commit comes before its authorization")
+                self.commits[event.subject] = event
             case events.Generated():
                 _require((event.id, event.phase) == (event.domain.id, event.domain.phase), "the dataset is misnamed")
                 _require(event.id not in self.datasets, f"{event.id} was already generated")
@@ -83,13 +153,15 @@ class Revision:
                 self.releases[event.id] = event
             case events.Answered():
                 _require(self._unfinished(event).oracle, f"{event.id} may not ask the oracle")
-                asked = len(self._rounds[event.id]) // 64
+                asked = len(self._rounds.get(event.id, b"")) // 64
                 _require(event.round == asked, f"{event.id} is at round {asked}, not {event.round}")
                 self._rounds[event.id] += bytes.fromhex(event.query + event.reply)
             case events.FitFinished():
                 _require(event.order == self._unfinished(event).order, f"{event.id} followed another order")
                 _require(events.WEIGHTS_FILE in event.files, f"{event.id} has no weights")
                 self.fits[event.id] = event
+                if self.allocation:
+                    self.allocations[event.id] = self.allocation
             case events.Scored():
                 fit = self.fits.get(event.id)
                 logged = fit and (fit.weights, fit.phase) == (event.weights, event.phase)
@@ -104,15 +176,28 @@ class Revision:
                 _require(self.freeze, "the authorization comes before the freeze")
                 _require(self.authorization is None, "a pulse is already authorized")
                 self.authorization = event
+            case events.Witnessed():
+                _require(self.authorization, "the witness comes before its authorization")
+                _require("authorization" in self.commits or not self.frozen.code, "the witness comes before its commit")
+                _require(self.witness is None, "the authorization is already witnessed")
+                self.witness = event
             case events.PulseOpened():
-                _require(self.authorization, "the pulse comes before its authorization")
-                _require(self.pulse is None, "the pulse is already open")
+                self._check_sealed()
                 self.pulse = event
+            case events.AttemptFailed():
+                self._check_sealed()
+                self.failure = event
             case events.Decided():
+                _require(self.pulse or not self.authorization, "the decision comes before the authorized pulse")
                 self.decision = event
         if statement.charges and isinstance(event, events.CellEvent):
             self.charges.update(statement.charges)
             self.charges_by_fit[event.id].update(statement.charges)
+
+    def _check_sealed(self) -> None:
+        _require(self.authorization, "the pulse comes before its authorization")
+        _require(self.witness, "the pulse comes before its witness")
+        _require(self.pulse is None, "the pulse is already open")
 
     def _unfinished(self, event: events.CellEvent) -> events.Released:
         release = self.releases.get(event.id)
@@ -169,8 +254,12 @@ class LedgerState:
             _require(self.opened is None, "the ledger is already open")
             self.opened = event
         elif isinstance(event, events.ProtocolFrozen):
-            _require(statement.revision == 0 and not self.revisions, "the protocol is already frozen")
-            self.revisions.append(Revision(statement.revision, event))
+            _require(statement.revision == len(self.revisions), "the protocol is already frozen")
+            _require(self.revisions or not event.amends, "the first protocol has no parent in this ledger")
+            standing = self.opened.standing if self.opened else None
+            _require((standing == "canonical") == bool(event.code), "a canonical run fixes its code, and no other does")
+            _require(standing == "exploratory" or not event.settings, "only an exploratory run has settings")
+            self.revisions.append(self.revisions[-1].amended_by(event) if self.revisions else Revision(0, event))
         else:
             _require(self.revisions, f"a {event.kind} entry comes before the protocol")
             _require(statement.revision == self.revisions[-1].number, "the entry is not under the current protocol")

@@ -22,6 +22,7 @@ class Rule:
 
 
 _CONDUCTOR = Rule(("conductor",))
+_CARRIER = Rule(("conductor",), 2 << 20)  # It may bring a reply that another machine fetched.
 _WRITERS: tuple[Role, ...] = ("conductor", "generator", "oracle", "trainer", "confirmer", "adjudicator")
 _READERS: tuple[Role, ...] = ("conductor", "generator", "oracle", "confirmer", "adjudicator")
 
@@ -43,8 +44,9 @@ POLICY: dict[Role, dict[str, Rule]] = {
         "POST /artifacts/fetch": Rule(("generator", "confirmer", "conductor")),
     },
     "confirmer": {
-        "POST /authorize": _CONDUCTOR,
-        "POST /open": _CONDUCTOR,
+        "POST /authorize": _CARRIER,
+        "POST /witness": _CARRIER,
+        "POST /open": _CARRIER,
         "POST /generate": _CONDUCTOR,
         "POST /check": _CONDUCTOR,
         "POST /release": _CONDUCTOR,

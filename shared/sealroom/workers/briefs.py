@@ -21,7 +21,11 @@ from sealroom.workers.pool import Output
 
 def _common(evidence: Evidence, view: type[Frozen] | None = None) -> dict[str, Any]:
     protocol = view_of(evidence.protocol, view) if view else evidence.protocol
-    return {"study": evidence.opened.study, "protocol": protocol.model_dump(mode="json")}
+    return {
+        "study": evidence.opened.study,
+        "protocol": protocol.model_dump(mode="json"),
+        "fingerprint": evidence.takes_fingerprints,
+    }
 
 
 def generate_task(evidence: Evidence, domain: Domain, secret: bytes | None) -> tasks.GenerateTask:
@@ -59,6 +63,7 @@ def order_for(evidence: Evidence, fit: Fit, replica: str, labels: Output | None)
         arm=fit.arm,
         seed=str(optimizer_seed(domain.seed)) if domain.phase == "confirmation" else domain.seed,
         options=fit.options,
+        fingerprint=evidence.takes_fingerprints,
         files=public | own,
     )
 

@@ -10,7 +10,7 @@ import psutil
 from pydantic import JsonValue
 
 from sealroom.cpus import usable_cpus
-from sealroom.log.events import Receipt
+from sealroom.log.events import Fingerprint, Receipt
 
 
 def runtime() -> dict[str, JsonValue]:
@@ -22,7 +22,7 @@ def runtime() -> dict[str, JsonValue]:
     return facts
 
 
-def receipt(started: float) -> Receipt:
+def receipt(started: float, fingerprint: Fingerprint | None) -> Receipt:
     """`started` is a reading of `time.monotonic`."""
     own, children = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
     return Receipt(
@@ -34,4 +34,5 @@ def receipt(started: float) -> Receipt:
         cpu_seconds=round(sum(usage.ru_utime + usage.ru_stime for usage in (own, children)), 4),
         peak_rss_bytes=own.ru_maxrss * (1 if psutil.MACOS else 1024),
         runtime=runtime(),
+        fingerprint=fingerprint,
     )

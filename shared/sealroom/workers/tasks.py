@@ -16,6 +16,8 @@ class BaseTask(Frozen):
     protocol: dict[str, JsonValue]
     """The whole protocol, or the view of it that this role gets."""
     data: FileDigests
+    fingerprint: bool = False
+    """Whether the receipt is to have one. Hashing the native libraries takes up to a second."""
 
     def digests(self) -> Iterator[str]:
         """All that the worker may read."""
@@ -58,6 +60,7 @@ class FitTask(BaseTask):
             arm=order.arm,
             seed=order.seed,
             options=order.options,
+            fingerprint=order.fingerprint,
         )
 
 

@@ -1,0 +1,66 @@
+"""`sealroom amend`: add a revision to a run's ledger."""
+
+import shlex
+from dataclasses import replace
+
+from sealroom.amendments import chain_of, changes_between, difference
+from sealroom.canonical import by_digest, canonical, sha256
+from sealroom.errors import EvidenceError, InputError
+from sealroom.evidence import Evidence
+from sealroom.log.events import Amends, ProtocolFrozen
+from sealroom.log.state import Revision
+from sealroom.provenance.code import code_of
+from sealroom_cli.canonical.lane import checkout_of
+from sealroom_cli.conductor import Conductor
+from sealroom_cli.intent import Intent
+from sealroom_cli.local_run import with_services
+from sealroom_cli.run_folder import RunFolder
+from sealroom_cli.terminal import console, show_amendments
+
+MAX_REASON_LENGTH = 4000
+
+
+def amend_run(folder: RunFolder, intent: Intent, reason: str, *, after_results: bool) -> None:
+    reason = reason.strip().encode(errors="replace").decode()
+    if not 0 < len(reason) <= MAX_REASON_LENGTH:
+        raise InputError(f"--reason must say why the protocol changes, in at most {MAX_REASON_LENGTH:,} characters")
+    evidence = folder.evidence()
+    if intent.protocol.study != evidence.opened.study:
+        raise InputError(f"{folder.path} is a run of {evidence.opened.study}, not of {intent.protocol.study}")
+    if code := code_of(evidence):
+        intent = replace(intent, canonical=True, code=canonical(checkout_of(intent).fix(intent.path, code.outside)))
+
+    def record(conductor: Conductor) -> None:
+        current = conductor.mirror.catch_up()  # A run that was killed may have got further than its folder shows.
+        event, artifacts = _amendment(current, intent, reason, after_results)
+        conductor.ledger.record(event, "conductor", current.revision.number + 1, artifacts=artifacts)
+        conductor.mirror.save_all()
+
+    with folder.claimed():
+        _amendment(evidence, intent, reason, after_results)  # Most refusals need no service.
+        folder.report.unlink(missing_ok=True)
+        with_services(intent, folder, record)
+    show_amendments(chain_of(folder.evidence()))
+    command = ["sealroom", "run", intent.source, "--dir", str(folder.path), *(["--canonical"] if code else [])]
+    console.print(f"Run the amended protocol with:\n  {shlex.join(command)}", soft_wrap=True)
+
+
+def _amendment(
+    evidence: Evidence, intent: Intent, reason: str, after_results: bool
+) -> tuple[ProtocolFrozen, list[bytes]]:
+    parent, blobs = evidence.revision, by_digest(*intent.artifacts)
+    event = intent.event.model_copy(update={} if intent.inputs else {"inputs": parent.frozen.inputs})
+    proposed = Evidence(evidence.opened, Revision(0, event), lambda d: blobs[d] if d in blobs else evidence.read(d))
+    changes = changes_between(evidence, proposed)
+    document = difference(changes)
+    amends = Amends(
+        parent=parent.frozen.protocol, reason=reason, difference=sha256(document), after_results=after_results
+    )
+    event = event.model_copy(update={"amends": amends})
+    try:
+        parent.amended_by(event)
+    except EvidenceError as error:
+        raise InputError(str(error)) from None
+    if not changes:
+        raise InputError(f"{intent.source} changes nothing in the run's current protocol")
+    return event, [*blobs.values(), document]

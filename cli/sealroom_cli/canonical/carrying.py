@@ -1,0 +1,47 @@
+"""The two files that go between a run and a machine that can reach the internet."""
+
+import codecs
+from pathlib import Path
+from typing import Literal
+
+import httpx
+from pydantic import RootModel
+
+from sealroom.atomic import write_atomically
+from sealroom.canonical import Frozen, canonical
+from sealroom.errands import Errand
+from sealroom.errors import EvidenceError, InputError, PausedError, UnavailableError
+from sealroom.tlog.wire import MAX_DOCUMENT_SIZE, Base64, Model, parse
+
+
+class Reply(Frozen):
+    step: Literal["authorize", "witness", "open"]
+    reply: Base64
+
+
+def run_errand(source: Path, output: Path) -> None:
+    errand = read_json(RootModel[Errand], source).root
+    try:
+        with httpx.Client() as client:
+            reply = errand.perform(client)
+    except UnavailableError as error:
+        raise PausedError(f"{error}\nRun the same command again later.") from error
+    write_atomically(output, canonical(Reply(step=errand.step, reply=reply)))
+
+
+def read_small(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_DOCUMENT_SIZE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if len(data) > MAX_DOCUMENT_SIZE:
+        raise InputError(f"{path} is larger than {MAX_DOCUMENT_SIZE:,} bytes")
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def read_json(model: type[Model], path: Path) -> Model:
+    try:
+        return parse(model, read_small(path), str(path))
+    except EvidenceError as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,136 @@
+"""Fixing the code that a canonical run will use, and making sure that it is still what is on disk."""
+
+import os
+import posixpath
+from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+
+from sealroom.canonical import canonical, differing_keys, sha256
+from sealroom.errors import InputError
+from sealroom.protocol import Protocol, Provenance
+from sealroom.provenance.code import Code, is_within
+from sealroom.provenance.fingerprint import installed_versions, machine_parts
+from sealroom.provenance.git import Commit, Objects, object_id
+from sealroom.roles.policy import SERVICES
+from sealroom.study import ENTRY_POINT_GROUP, load_study
+from sealroom.trust import Outside
+from sealroom_cli.canonical.repository import Repository, real_path
+from sealroom_cli.canonical.stops import quoted
+
+_OWN_PACKAGES = ("sealroom", "sealroom_cli", *(f"sealroom_{service}" for service in SERVICES))
+
+
+class Checkout:
+    """A repository, and the packages that a protocol will run."""
+
+    def __init__(self, repository: Repository, protocol: Protocol) -> None:
+        self.repository = repository
+        self._protocol = protocol
+        self._inside: list[str] = []
+        self._outside: dict[str, Path] = {}
+        study, point = load_study(protocol.study), entry_points(group=ENTRY_POINT_GROUP)[protocol.study]
+        functions = [study.plan, study.decide, study.select or study.plan, point.value]
+        functions += [name for role in SERVICES for name in study.functions_of(role)]
+        shipped = point.dist is not None and point.dist.name == "sealroom"
+        for package in sorted({*_OWN_PACKAGES, *(name.partition(":")[0].partition(".")[0] for name in functions)}):
+            path = _location(package)
+            if path.resolve().is_relative_to(repository.root) and "site-packages" not in path.parts:
+                self._inside.append(self._relative(path))
+            elif shipped or package in _OWN_PACKAGES:
+                self._outside[package] = path
+            else:
+                raise InputError(
+                    f"{package} is imported from {path}, but a canonical run needs its study's code in the repository, "
+                    f"{repository.root}. Install it from there with `pip install -e`."
+                )
+
+    def fix(self, protocol_file: Path, outside: Outside) -> Code:
+        self.repository.fetch()
+        head = self.repository.pushed_head()
+        declared = map(posixpath.normpath, (self._protocol.provenance or Provenance()).paths)
+        code = Code(
+            repository=self.repository.origin,
+            commit=head.id,
+            proof=Objects.of(head),
+            paths=tuple(sorted({*declared, *self._inside, self._relative(protocol_file)})),
+            installed=self._installed(),
+            outside=outside,
+        )
+        for path in code.paths:
+            if not any(is_within(file, [path]) for file in code.files):
+                raise InputError(f"{path} is a scientific path, but it is not committed in {self.repository.root}")
+        self.check(code)
+        self.repository.check_attempts_kept(head)
+        return code
+
+    def check(self, code: Code) -> Commit:
+        """HEAD, if it is pushed and all is as `code` fixed it."""
+        head, git = self.repository.pushed_head(), f"git -C {quoted(self.repository.root)}"
+        if changed := code.changed_in(head):
+            raise InputError(
+                f"the run's code has changed: {_some(changed)}. Changed code needs a new run, with a new --dir. "
+                f"To go on with this one, commit and push the result of:\n"
+                f"  {git} restore --source {code.commit} -- {' '.join(map(quoted, changed))}"
+            )
+        if links := [path for path, file in code.files.items() if not file.regular]:
+            raise InputError(
+                f"a scientific path cannot hold a symbolic link or a submodule: {_some(links)}. "
+                "The protocol's provenance.paths can leave it out."
+            )
+        dirty = [path for path, file in code.files.items() if self._blob_on_disk(path, file.blob) != file.blob]
+        dirty += [path for path in self.repository.untracked(code.paths, ignored_too=False) if path.endswith(".py")]
+        dirty += self.repository.untracked(self._inside, ignored_too=True) if self._inside else []
+        if dirty:
+            raise InputError(
+                f"a canonical run needs clean scientific files, but these differ from HEAD: {_some(dirty)}"
+            )
+        if strays := [path for path in self._inside if path not in code.paths]:
+            raise InputError(f"code is now imported from {_some(strays)}, which is not where the run found it")
+        if changed := list(differing_keys(code.installed, self._installed())):
+            was = [f"{name} (was {code.installed.get(name, 'absent')[:20]})" for name in changed]
+            raise InputError(f"the installed packages have changed since the run began: {_some(was)}")
+        for part, value in machine_parts().items():
+            if value not in self._protocol.runtime_pins.get(part, [value]):
+                raise InputError(f"this machine's {part} is {value!r}, which provenance.runtime does not list")
+        return head
+
+    def _relative(self, path: Path) -> str:
+        return real_path(path).relative_to(self.repository.root).as_posix()
+
+    def _installed(self) -> dict[str, str]:
+        sources = {f"source of {package}": _source_hash(path) for package, path in self._outside.items()}
+        return installed_versions() | sources
+
+    def _blob_on_disk(self, path: str, like: str) -> str | None:
+        """From the bytes themselves: git's index can be told to overlook a change."""
+        file = real_path(self.repository.root / path)
+        return _blob(file, like) if file.is_file() else None
+
+
+def _location(package: str) -> Path:
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        raise InputError(f"{package} must be an installed module, or a package with an __init__.py")
+    return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+
+
+def _source_hash(package: Path) -> str:
+    files = [file for file in package.rglob("*") if file.is_file() and "__pycache__" not in file.parts]
+    return sha256(canonical({os.fspath(file.relative_to(package)): _blob(file, "") for file in files}))
+
+
+def _blob(file: Path, like: str) -> str:
+    status = file.stat()
+    return _cached_blob(file, like, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _cached_blob(file: Path, like: str, *_version: int) -> str:
+    return object_id("blob", file.read_bytes(), like)
+
+
+def _some(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:8]) + (f" and {len(distinct) - 8} more" if distinct[8:] else "")

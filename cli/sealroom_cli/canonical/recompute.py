@@ -1,0 +1,53 @@
+"""`sealroom recompute`: train the pilot again on a second node, and write receipts and registry in one process."""
+
+from sealroom.agenda import COMMIT_PILOT, agenda_of
+from sealroom.audit.case import Audit
+from sealroom.audit.integrity import check_entries
+from sealroom.audit.replay import replay
+from sealroom.canonical import canonical
+from sealroom.errors import EvidenceError, InputError
+from sealroom.provenance.code import code_of
+from sealroom.provenance.pilot import PilotChain, Recomputed, Registry
+from sealroom_cli.canonical.allocation import this_allocation
+from sealroom_cli.canonical.lane import rejoin
+from sealroom_cli.kernels import compile_once
+from sealroom_cli.run_folder import RunFolder
+from sealroom_cli.terminal import StageBars, notices
+
+
+def recompute_pilot(folder: RunFolder, workers: int) -> None:
+    evidence = folder.evidence()
+    code = code_of(evidence)
+    if code is None or COMMIT_PILOT not in agenda_of(evidence).ready:
+        raise InputError(f"the run in {folder.path} is not waiting for its pilot to be recomputed")
+    lane, chain = rejoin(folder, evidence, code), PilotChain(evidence, code)
+    allocation = this_allocation(canonical=True)
+    try:
+        chain.check_elsewhere(allocation)
+    except EvidenceError as error:
+        raise InputError(str(error)) from None
+    lane.repository.fetch()
+    lane.require_result(head := lane.watch(), chain)
+
+    if evidence.study.portable:
+        compile_once()
+    audit, bars = Audit(folder.record), StageBars()
+    check_entries(audit)
+    del audit.revisions[:-1]  # An earlier revision may have fits of the same names.
+    first_replicas = {fit.replica_ids[0]: fit.id for fit in chain.fits}
+    with bars.progress:
+        findings = replay(audit, first_replicas, workers, bars.update)
+    for finding in findings:
+        if finding.outcome != "same":
+            raise EvidenceError(f"the {finding.job} of {finding.id} is {finding.outcome} here: {finding.detail}")
+    fits = {
+        first_replicas[finding.id]: Recomputed(files=finding.result.output, receipt=finding.result.receipt)
+        for finding in findings
+        if finding.job == "fit" and finding.result
+    }
+    registry = Registry(result_commit=head.id, allocation=allocation, fits=fits)
+    chain.check_registry(registry)
+    if lane.watch().id != head.id:
+        raise InputError("HEAD moved while the pilot was being recomputed; run this again")
+    lane.repository.write(chain.registry_path, canonical(registry))
+    notices.print(str(lane.pilot_stop("registry", chain)))

@@ -1,0 +1,64 @@
+"""Each place where a canonical run waits, and exactly what to type there."""
+
+import shlex
+from typing import Literal
+
+from sealroom.errors import PausedError
+
+Stop = Literal["result", "recompute", "registry", "activation", "authorization", "unanswered", "pulse"]
+
+COMMIT = (
+    "git -C {root} add -f {path} && git -C {root} commit -m {message} {path} && git -C {root} push origin HEAD:main"
+)
+_ERRAND = """\
+If this machine cannot reach the internet, copy {errand} to one that can. There, run:
+  sealroom errand errand.json -o reply.json
+Bring reply.json back, and run:
+  {again} --carry reply.json"""
+
+_STOPS: dict[Stop, str] = {
+    "result": f"""\
+The pilot is finished. Publish its result:
+  {COMMIT}
+Then, on a node other than {{node}}, recompute it:
+  sealroom recompute {{folder}}""",
+    "recompute": """\
+On a node other than {node}, recompute the pilot:
+  sealroom recompute {folder}""",
+    "registry": f"""\
+A second node has reproduced the pilot. Publish its registry, in a commit of its own:
+  {COMMIT}
+Then run:
+  {{again}}""",
+    "activation": f"""\
+The pilot's registry is published. Activate it, in a commit of its own:
+  {COMMIT}
+Then run:
+  {{again}}""",
+    "authorization": f"""\
+Development is frozen, and a pulse is authorized. Publish the authorization:
+  {COMMIT}
+Then, before {{deadline}}, have it witnessed:
+  {{again}}""",
+    "unanswered": f"""\
+To try again, run:
+  {{again}}
+{_ERRAND}""",
+    "pulse": f"""\
+The authorization is witnessed. Its pulse is due at {{due}}. After that, run:
+  {{again}}
+{_ERRAND}""",
+}
+
+
+def advice(stop: Stop, **values: object) -> str:
+    return _STOPS[stop].format(**values)
+
+
+def pause(stop: Stop, because: object = None, **values: object) -> PausedError:
+    """Values that go into commands must already be quoted."""
+    return PausedError((f"{because}\n" if because else "") + advice(stop, **values))
+
+
+def quoted(value: object) -> str:
+    return shlex.quote(str(value))

@@ -1,0 +1,66 @@
+"""The chain of amendments behind a protocol: those that its file declares, and those that the ledger recorded."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sealroom.canonical import canonical, sha256
+from sealroom.decision import Change, Link
+from sealroom.errors import EvidenceError
+from sealroom.evidence import Evidence
+from sealroom.protocol import Amendment
+from sealroom.provenance.code import code_of
+
+
+def chain_of(evidence: Evidence) -> list[Link]:
+    """Oldest first. A later file can add to the history, but cannot take anything out of it or soften it."""
+    chain: list[Link] = []
+    declared: set[Amendment] = set()
+    for revision in evidence.revision.lineage():
+        under = evidence.under(revision)
+        history = map(Amendment.model_validate, under.document(revision.frozen.protocol)["amendments"])
+        new = [amendment for amendment in history if amendment not in declared]
+        declared.update(new)
+        for amendment in new:
+            marked = amendment.after_results or revision.after_results
+            chain.append(Link(parent=amendment.parent, reason=amendment.reason, after_results=marked))
+        if (amends := revision.frozen.amends) and (parent := revision.parent):
+            changes = changes_between(evidence.under(parent), under)
+            if sha256(difference(changes)) != amends.difference:
+                raise EvidenceError(f"revision {revision.number} records another difference than the one it made")
+            link = Link(
+                parent=amends.parent,
+                reason=amends.reason,
+                after_results=revision.after_results or any(amendment.after_results for amendment in new),
+                revision=revision.number,
+                changes=changes,
+                parent_verdict=parent.decision.verdict if parent.decision else None,
+            )
+            chain.append(link)
+    return chain
+
+
+def changes_between(old: Evidence, new: Evidence) -> tuple[Change, ...]:
+    return tuple(differences(_terms(old), _terms(new)))
+
+
+def difference(changes: tuple[Change, ...]) -> bytes:
+    """The artifact that an amendment publishes."""
+    return canonical([change.model_dump(mode="json") for change in changes])
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[Change]:
+    """Tables are compared key by key; anything else, as a whole."""
+    for key in sorted(old.keys() | new.keys()):
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from differences(before, after, f"{prefix}{key}.")
+        elif canonical(before) != canonical(after):
+            yield Change(key=prefix + key, old=before, new=after)
+
+
+def _terms(evidence: Evidence) -> dict[str, Any]:
+    """All that a revision fixes. The names in brackets cannot be those of a protocol's fields."""
+    frozen, code = evidence.revision.frozen, code_of(evidence)
+    terms = {key: value for key, value in evidence.document(frozen.protocol).items() if key != "amendments"}
+    fixed = {"identity": code.identity, "endpoints": code.outside.endpoints.model_dump()} if code else None
+    return terms | {"(inputs)": frozen.inputs, "(code)": fixed}

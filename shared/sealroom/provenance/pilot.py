@@ -1,0 +1,107 @@
+"""The three commits that let a canonical run build on its pilot: result (S), registry (A) and activation (E)."""
+
+from collections.abc import Callable
+
+from sealroom.agenda import agenda_of
+from sealroom.canonical import Digest, Frozen, canonical, sha256
+from sealroom.errors import EvidenceError
+from sealroom.evidence import Evidence
+from sealroom.log.events import Allocation, CommitId, FileDigests, Receipt
+from sealroom.log.state import check_runtime
+from sealroom.provenance.code import Code
+from sealroom.provenance.git import RECORDS, Commit
+from sealroom.tlog.wire import parse
+
+
+class PilotResult(Frozen):
+    protocol: Digest
+    code: Digest
+    datasets: dict[str, Digest]
+    fits: dict[str, FileDigests]
+    """Every replica."""
+
+
+class Recomputed(Frozen):
+    files: FileDigests
+    receipt: Receipt
+
+
+class Registry(Frozen):
+    """The artifacts that a second node produced, with its receipts. Only `sealroom recompute` writes one."""
+
+    result_commit: CommitId
+    allocation: Allocation
+    fits: dict[str, Recomputed]
+
+
+class Activation(Frozen):
+    result_commit: CommitId
+    registry_commit: CommitId
+    registry_sha256: Digest
+
+
+class PilotChain:
+    def __init__(self, evidence: Evidence, code: Code) -> None:
+        self.revision, self.code = evidence.revision, code
+        self.fits = agenda_of(evidence).pilots
+        folder = f"{RECORDS}/pilots/{evidence.opened.keys['ledger'][:16]}-{self.revision.number}"
+        self.result_path = f"{folder}/result.json"
+        self.registry_path = f"{folder}/registry.json"
+        self.activation_path = f"{folder}/activation.json"
+
+    @property
+    def result(self) -> bytes:
+        result = PilotResult(
+            protocol=self.revision.frozen.protocol,
+            code=self.code.identity,
+            datasets={fit.domain.id: self.revision.datasets[fit.domain.id].payload_sha256 for fit in self.fits},
+            fits={replica: self.revision.fits[replica].files for fit in self.fits for replica in fit.replica_ids},
+        )
+        return canonical(result)
+
+    @property
+    def allocations(self) -> list[Allocation]:
+        return [self.revision.allocations[replica] for fit in self.fits for replica in fit.replica_ids]
+
+    def check_elsewhere(self, second: Allocation) -> None:
+        for first in self.allocations:
+            if first.node == second.node:
+                raise EvidenceError(f"the pilot ran on {first.node}, so it must be recomputed on another node")
+            if first.slurm_job and first.slurm_job == second.slurm_job:
+                raise EvidenceError(f"the pilot ran in Slurm job {first.slurm_job}, so another job must recompute it")
+
+    def check_registry(self, registry: Registry) -> None:
+        self.check_elsewhere(registry.allocation)
+        for fit in self.fits:
+            again = registry.fits.get(fit.id)
+            if again is None or any(self.revision.fits[replica].files != again.files for replica in fit.replica_ids):
+                raise EvidenceError(f"{registry.allocation.node} did not reproduce every replica of {fit.id}")
+            check_runtime(fit.id, again.receipt.fingerprint, self.revision.frozen.runtime_pins)
+
+    def activation_for(self, registered: Commit, commit: Callable[[str], Commit]) -> Activation:
+        """Check A, and S behind it. Gives what E must pin."""
+        document = registered.read(self.registry_path) or b""
+        registry = parse(Registry, document, self.registry_path)
+        self.check_registry(registry)
+        result = commit(registry.result_commit)
+        self.code.check_held_by(result)
+        if result.read(self.result_path) != self.result:
+            raise EvidenceError(f"the commit {result.id} does not hold this pilot's result")
+        _check_only_child(registered, result, self.registry_path)
+        return Activation(result_commit=result.id, registry_commit=registered.id, registry_sha256=sha256(document))
+
+    def check(self, activated: Commit, commit: Callable[[str], Commit]) -> tuple[Commit, Commit, Commit]:
+        """Check the whole chain from E. Gives S, A and E."""
+        pinned = parse(Activation, activated.read(self.activation_path) or b"", self.activation_path)
+        registered = commit(pinned.registry_commit)
+        if pinned != self.activation_for(registered, commit):
+            raise EvidenceError(f"the commit {activated.id} pins another result or registry")
+        _check_only_child(activated, registered, self.activation_path)
+        return commit(pinned.result_commit), registered, activated
+
+
+def _check_only_child(child: Commit, parent: Commit, path: str) -> None:
+    if child.parents != [parent.id]:
+        raise EvidenceError(f"the commit {child.id} is not a direct child of {parent.id}")
+    if child.changed_from(parent) != {path}:
+        raise EvidenceError(f"the commit {child.id} must change {path} and nothing else")

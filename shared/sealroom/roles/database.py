@@ -10,7 +10,21 @@ from typing import Any
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import URL, Connection, Engine, QueuePool, column, create_engine, event, insert, make_url, select, table
+from alembic.util import CommandError
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    QueuePool,
+    column,
+    create_engine,
+    event,
+    insert,
+    inspect,
+    make_url,
+    select,
+    table,
+)
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 
@@ -33,17 +47,18 @@ def open_database(place: Path | str, owner: str, migrations: Sequence[Path] = ()
     engine = _engine(place)
     try:
         with engine.begin() as connection:
+            first = connection.scalar(select(_OWNER)) if inspect(connection).has_table(_OWNER.name) else None
+            if first not in (None, owner):
+                raise InputError(f"it belongs to {first}, not to {owner}. Each role of each run needs its own.")
             _migrate(connection, migrations)
-            if (first := connection.scalar(select(_OWNER))) is None:
+            if first is None:
                 connection.execute(insert(_OWNER).values(name=owner))
-    except DatabaseError as error:
+    except (CommandError, DatabaseError, InputError) as error:
         engine.dispose()
-        busy = any(sign in str(error.orig) for sign in ("database is locked", "lock timeout"))
-        cause = "another process is using it" if busy else error.orig
+        cause = str(error.orig if isinstance(error, DatabaseError) else error)
+        if "database is locked" in cause or "lock timeout" in cause:
+            cause = "another process is using it"
         raise InputError(f"cannot open the database {_shown(engine.url)}: {cause}") from error
-    if first not in (None, owner):
-        engine.dispose()
-        raise InputError(f"the database {_shown(engine.url)} belongs to {first}, not to {owner}. Each needs its own.")
     event.listen(engine, "handle_error", _report_outage)
     return engine
 

@@ -27,13 +27,14 @@ def verify_aloud(record: "Record", trust: list[Path]) -> "Audit":
     from sealroom.audit.anchors import read_anchors
     from sealroom.audit.case import Audit
 
-    def show(step: verify.Step, found: str) -> None:
-        typer.echo(f"{verify.STEPS.index(step) + 1:>2}. {step.name}: {found}")
+    def show(step: verify.Step, found: list[str]) -> None:
+        typer.echo(f"{verify.STEPS.index(step) + 1:>2}. {step.name}: " + "\n      ".join(found))
 
     audit = verify.verify(Audit(record, read_anchors(trust)), show)
     evidence = audit.revisions[-1]
     assert evidence.decision
-    result = f"{evidence.decision.verdict} ({evidence.standing} run of {evidence.opened.study})"
+    amended = ", amended after results" if evidence.revision.after_results else ""
+    result = f"{evidence.decision.verdict} ({evidence.standing} run of {evidence.opened.study}{amended})"
     typer.secho(f"\nVerified: the verdict {result} follows from the recorded scores.", bold=True)
     for caveat in audit.unanchored:
         typer.echo(f"Not anchored: {caveat}")

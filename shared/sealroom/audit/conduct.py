@@ -5,11 +5,8 @@ from itertools import islice
 
 from sealroom.agenda import Action, agenda_of
 from sealroom.audit.case import Audit
-from sealroom.beacon.seeds import seed_commitment
-from sealroom.beacon.verify import PulseRecord, verify_pulse
 from sealroom.canonical import Frozen, canonical, differing_keys, sha256
 from sealroom.cells import Fit, Freeze
-from sealroom.confirmation import authorization_for, authorization_in, seeds_from
 from sealroom.decision import Decision
 from sealroom.documents import Order
 from sealroom.errors import EvidenceError, InputError
@@ -18,7 +15,6 @@ from sealroom.judgement import decision_of, selection_of
 from sealroom.log.events import BaseEvent
 from sealroom.log.state import Revision
 from sealroom.study import study_names
-from sealroom.trust import production_roots
 from sealroom.workers.briefs import order_for
 
 
@@ -36,8 +32,6 @@ def check_protocols(audit: Audit) -> str:
         with audit.blaming(frozen):
             protocol = evidence.protocol  # This compares the budgets.
         audit.require(protocol.study == study, frozen, f"the protocol is for {protocol.study}, not {study}")
-        changed = frozen.settings and evidence.standing != "exploratory"
-        audit.require(not changed, frozen, f"the protocol was changed with --set, but the run is {evidence.standing}")
     hashes = " and then ".join(evidence.revision.frozen.protocol for evidence in audit.revisions)
     return f"the budgets that the ledger enforced are those of the {study} protocol {hashes}"
 
@@ -86,7 +80,7 @@ def _check_orders(audit: Audit, evidence: Evidence, fit: Fit) -> None:
             order = Order.model_validate_json(evidence.read(release.order))
         if evidence.study.label:
             implied = implied.model_copy(update={"files": order.files | implied.files})
-        _require_same(audit, release, f"the order for {release.id}", order, implied)
+        require_same(audit, release, f"the order for {release.id}", order, implied)
 
 
 def check_selections(audit: Audit) -> str:
@@ -99,32 +93,6 @@ def check_selections(audit: Audit) -> str:
     return "recomputed from the evidence before the freeze" if audit.at_freeze else "this run has no freeze"
 
 
-def check_pulses(audit: Audit) -> str:
-    roots = audit.anchors.roots or (production_roots() if audit.opened.standing == "canonical" else None)
-    opened = []
-    for evidence in audit.revisions:
-        freeze, authorized, pulse = evidence.revision.freeze, evidence.revision.authorization, evidence.revision.pulse
-        if not (freeze and authorized):
-            continue
-        with audit.blaming(authorized):
-            authorization = authorization_in(evidence)[1]
-            target = authorization.target
-            implied = authorization_for(evidence, target).model_copy(update={"commit": authorization.commit})
-        _require_same(audit, authorized, "the authorization", authorization, implied)
-        audit.require(authorized.pulse_uri == target.uri, authorized, "its authorization names another pulse")
-        audit.require(audit.entry(freeze).time < target.time, authorized, "its pulse was due before the freeze")
-        if pulse:
-            with audit.blaming(pulse):
-                replies = PulseRecord.model_validate_json(evidence.read(pulse.evidence))
-                verify_pulse(replies, target, roots.beacon if roots else None)
-                commitments = tuple(map(seed_commitment, seeds_from(evidence, replies)))
-            audit.require(commitments == pulse.commitments, pulse, "the pulse gives other confirmation seeds")
-            opened.append(target.uri)
-    if opened and not roots:
-        audit.unanchored.append("The run chose its own beacon, so the operator may have known the seeds in advance.")
-    return f"the confirmation seeds come from {' and '.join(opened)}" if opened else "this run opened no pulse"
-
-
 def check_decisions(audit: Audit) -> str:
     for evidence in audit.revisions:
         if decided := evidence.revision.decision:
@@ -135,8 +103,10 @@ def check_decisions(audit: Audit) -> str:
             audit.require(decision.ledger_size <= audit.entry(decided).index, decided, "it rests on later entries")
             with audit.blaming(decided):
                 recomputed = decision_of(evidence, audit.tree_at(decision.ledger_size))
-            _require_same(audit, decided, "the decision", decision, recomputed)
+            require_same(audit, decided, "the decision", decision, recomputed)
             audit.require(decided.verdict == decision.verdict, decided, "its verdict is not its decision's")
+    if failure := audit.revisions[-1].revision.failure:
+        audit.require(False, failure, "the attempt ended in a failure receipt, so there is no result to verify")
     final = audit.revisions[-1].decision
     if final is None:
         raise EvidenceError(
@@ -146,7 +116,7 @@ def check_decisions(audit: Audit) -> str:
     return f"{final.verdict} and its {len(final.criteria)} criteria, recomputed from {final.ledger_size:,} entries"
 
 
-def _require_same(audit: Audit, event: BaseEvent, what: str, recorded: Frozen, implied: Frozen) -> None:
+def require_same(audit: Audit, event: BaseEvent, what: str, recorded: Frozen, implied: Frozen) -> None:
     keys = ", ".join(islice(differing_keys(recorded.model_dump(mode="json"), implied.model_dump(mode="json")), 8))
     same = canonical(recorded) == canonical(implied)
     audit.require(

@@ -10,6 +10,7 @@ from sealroom.canonical import sha256
 from sealroom.errors import EvidenceError
 from sealroom.log.entries import Entry
 from sealroom.log.events import Answered, Call, DevelopmentFrozen
+from sealroom.log.state import Revision
 from sealroom.record import CHECKPOINT, ENTRIES, LEAVES, TRANSCRIPTS, artifact_name
 from sealroom.roles.policy import MAX_ARTIFACT_BYTES
 from sealroom.tlog.merkle import HASH_SIZE, leaf_hash
@@ -27,9 +28,8 @@ def check_entries(audit: Audit) -> str:
         if not isinstance(entry.statement.event, Call | Answered):
             audit.remember(entry)
         if isinstance(entry.statement.event, DevelopmentFrozen):
-            revision = log.state.revisions[-1]
-            parts = {name: copy(part) for name, part in vars(revision).items()}
-            audit.at_freeze[revision.number] = replace(revision, **parts | {"freeze": None})
+            revision = Revision(**{name: copy(part) for name, part in vars(log.state.revisions[-1]).items()})
+            audit.at_freeze[revision.number] = replace(revision, freeze=None)
     try:
         size = log.confirm(audit.checkpoint).size
     except EvidenceError as error:
@@ -73,7 +73,7 @@ def check_artifacts(audit: Audit) -> str:
             for _, digest in event.artifacts_by_keeper():
                 if (name := artifact_name(digest)) not in files:
                     with audit.record.open(name, MAX_ARTIFACT_BYTES) as file:
-                        if hashlib.file_digest(file, "sha256").hexdigest() != digest:  # type: ignore[arg-type]
+                        if hashlib.file_digest(file, "sha256").hexdigest() != digest:  # type: ignore[call-overload]
                             raise EvidenceError(f"{name} does not match its hash")
                         files[name] = file.tell()
         except EvidenceError as error:

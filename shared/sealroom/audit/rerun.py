@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from sealroom.audit.bench import Bench
@@ -107,7 +108,7 @@ class _Oracle(ExitStack):
         self.transcript: list[tuple[str, str]] = []
         self.charges: Counter[str] = Counter()
         self._query = evidence.study.query
-        self._start = lambda: bench.start("oracle", briefs.answer_task(evidence, release), release.id)
+        self._start = partial(bench.start, "oracle", briefs.answer_task(evidence, release), release.id)
         self._worker: Worker | None = None
 
     def ask(self, query: bytes) -> bytes:

@@ -3,7 +3,7 @@
 from sealroom.agenda import agenda_of
 from sealroom.amendments import chain_of
 from sealroom.audit.case import Audit
-from sealroom.audit.conduct import _require_same as require_same
+from sealroom.audit.conduct import require_same
 from sealroom.beacon.seeds import seed_commitment
 from sealroom.beacon.verify import PulseRecord, pulse_steps, verify_pulse
 from sealroom.canonical import canonical, sha256

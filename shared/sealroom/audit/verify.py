@@ -10,8 +10,8 @@ from sealroom.errors import EvidenceError
 
 class Step(NamedTuple):
     name: str
-    check: Callable[[Audit], str]
-    """Raises `EvidenceError`, or says what it found. It may rely on every step above it."""
+    check: Callable[[Audit], str | list[str]]
+    """Raises `EvidenceError`, or says what it found, in a line or several. It may rely on every step above it."""
 
 
 STEPS = (
@@ -31,13 +31,16 @@ STEPS = (
 )
 
 
-def verify(audit: Audit, show: Callable[[Step, str], object] = lambda *_: None, steps: Sequence[Step] = STEPS) -> Audit:
+def verify(
+    audit: Audit, show: Callable[[Step, list[str]], object] = lambda *_: None, steps: Sequence[Step] = STEPS
+) -> Audit:
     """Take each step in turn and show what it found. The first that fails raises `EvidenceError`."""
     for step in steps:
         try:
-            show(step, printable(step.check(audit)))
+            found = step.check(audit)
         except EvidenceError as error:
             raise EvidenceError(printable(f"{step.name} failed: {error}")) from error
+        show(step, [printable(line) for line in ([found] if isinstance(found, str) else found)])
     return audit
 
 

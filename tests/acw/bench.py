@@ -91,10 +91,9 @@ class Run(Books):
         self.datasets, self.data, self.trained, self.published, self.scores = {}, {}, {}, {}, {}
 
     def carry_out(self, cells):
+        steps = {Domain: self.dataset, Check: self.check, Fit: self.fit, Freeze: lambda _: self.open_pulse()}
         for cell in cells:
-            {Domain: self.dataset, Check: self.check, Fit: self.fit, Freeze: lambda _: self.open_pulse()}[type(cell)](
-                cell
-            )
+            steps[type(cell)](cell)
         return self
 
     def dataset(self, domain):
@@ -138,7 +137,7 @@ class Run(Books):
 
         view, seed = (
             view_of(self.protocol, ACW.trainer_view),
-            int(cell.domain.seed[:12], 16 if len(cell.domain.seed) == 64 else 10),
+            int(cell.domain.seed) if len(cell.domain.seed) < 64 else 0,
         )
         fitted = function(ACW.fit)(FitJob(view, cell.arm, seed, {}, as_files(dataset.public, labels.files), ask))
         files = as_files(fitted.files, {events.WEIGHTS_FILE: fitted.weights})

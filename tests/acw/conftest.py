@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from acw.bench import all_files, generate, load_protocol
+from acw.bench import Run, all_files, generate, load_protocol
 
 from sealroom_acw.plan import pilot_fit
 
@@ -24,3 +24,10 @@ def pilot_files(pilot_dataset):
 @pytest.fixture(scope="session")
 def expected(public_data):
     return json.loads((public_data / "acw" / "expected.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def smoke_run():
+    """The whole smoke protocol, carried out in this process. Never change it."""
+    run = Run(load_protocol("acw-smoke"))
+    return run.carry_out(run.cells())

@@ -52,7 +52,7 @@ def test_one_setting_is_enough(frozen, setting):
         ("histories.depths=[64, 8]", "histories: depths must ascend"),
         ("histories.train=0", "histories.train: Input should be greater than or equal to 2"),
         ("histories.train=true", "histories.train: Input should be a valid integer"),
-        ("histories.evaluation=1000000", "the limit is 100,000,000"),
+        ("histories.evaluation=500000", "the limit is 50,000,000"),
         ("histories.train_percent=90", "leave at least 1 percent"),
         ("domain.field_size=15", "domain.field_size: must be a prime"),
         ("domain.field_size=3", "public_queries and new_queries of at most 26"),

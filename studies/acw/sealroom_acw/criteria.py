@@ -1,5 +1,6 @@
 """The frozen pass and kill criteria (protocol section 8), one row each."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -139,7 +140,7 @@ def _direct_state_gate(found: Findings) -> Criterion:
         name="direct_state_gate",
         passed=len(gate) == len(protocol.seeds.development) and all(clears(accuracy, bar) for accuracy in gate),
         value=_pair(min(a.scalar for a in gate), min(a.exact for a in gate)) if gate else None,
-        threshold=_pair(bar.scalar, bar.exact),
+        threshold=_pair(exactly(bar.scalar), exactly(bar.exact)),
         description=f"worst scalar accuracy / state exactness at depth {bar.depth} of the arm given the true states",
     )
 
@@ -158,8 +159,9 @@ def _criterion(
     )
 
 
-def _pair(scalar: Fraction | float, exact: Fraction | float) -> str:
-    return f"{float(scalar):.1%} / {float(exact):.1%}"
+def _pair(scalar: Fraction, exact: Fraction) -> str:
+    """Rounded down, so that a near miss never looks like a pass."""
+    return " / ".join(f"{math.floor(share * 10_000) / 100:g}%" for share in (scalar, exact))
 
 
 def _sum(counts: Iterable[int]) -> int | None:

@@ -22,7 +22,7 @@ LOSS_POINTS = 68
 def score(job: ScoreJob[AcwProtocol]) -> Score:
     protocol, data, files = job.protocol, job.data, job.fit.files
     bank = Bank(data.load(layout.EVENT_FEATURES), data.load(layout.EVENT_ADDRESSES))
-    arm = build_arm(job.fit.cell.arm, protocol.shape, protocol.architecture, 0)
+    arm = build_arm(protocol.arm(job.fit.cell.arm).name, protocol.shape, protocol.architecture, seed=0)
     portable.load_weights(arm, files.load(WEIGHTS_FILE))
     new_reader = train_new_reader(arm, bank, data, protocol)
 

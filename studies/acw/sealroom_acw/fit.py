@@ -3,11 +3,15 @@
 Nothing that this module imports can generate a domain or knows a domain's seed.
 """
 
+from typing import cast
+
 import numpy as np
 
 from sealroom import portable
+from sealroom.errors import InputError
 from sealroom.jobs import FitJob, Fitted
 from sealroom_acw import layout, resources
+from sealroom_acw.architecture import ArmName
 from sealroom_acw.arms import Arm, Bank, Histories, build_arm
 from sealroom_acw.layout import Array
 from sealroom_acw.messages import PacketQuery, RoundReply
@@ -27,7 +31,7 @@ def fit(job: FitJob[TrainerView]) -> Fitted:
     )
     queries, answers = data.load(layout.LABEL_QUERIES), data.load(layout.LABEL_ANSWERS)
 
-    arm = build_arm(job.arm, protocol.shape, protocol.architecture, job.seed)
+    arm = build_arm(cast(ArmName, job.arm), protocol.shape, protocol.architecture, job.seed)
     training = Training.of_arm(arm, bank, histories, protocol.training, job.seed)
     losses, checkpoints = [], {}
     for round_number, updates in enumerate(protocol.training.updates_by_round(protocol.curriculum.rounds)):
@@ -59,4 +63,6 @@ def records(queries: Array, answers: Array) -> Labels:
 
 def _hard_packets(arm: Arm, bank: Bank, histories: Histories) -> PacketQuery:
     packets = arm.advance(arm.write(histories.sources), bank, histories.events, histories.lengths)
+    if packets.dtype != np.uint8:
+        raise InputError("arms: the pilot shows the oracle hard packets, so the treatment must be a categorical arm")
     return PacketQuery(history_ids=tuple(range(len(packets))), packets=packets.tolist())

@@ -24,7 +24,7 @@ from sealroom_acw.settings import (
 
 MAX_WIDTH = 4096
 MAX_AFFINE_CASES = 10**10
-MAX_FEATURE_BYTES = 2 << 30
+MAX_FEATURE_BYTES = 500 << 20
 
 
 class TrainerView(Frozen):
@@ -120,7 +120,7 @@ class AcwProtocol(Protocol, TrainerView):
             yield f"thresholds.confirmation_domains: cannot exceed confirmation.domains = {self.confirmation.domains}"
         sources = histories.train + histories.adaptation + histories.evaluation * len(histories.depths)
         if 4 * sources * domain.source_features > MAX_FEATURE_BYTES:
-            yield f"histories: {sources:,} of them with these domain.source_features pass the limit of 2 GiB a domain"
+            yield f"histories: {sources:,} of them with these domain.source_features pass the limit of 500 MiB"
         for d in self.affine_control.dimensions:
             if domain.field_size ** (d + 3) * max(d * d, domain.field_size ** (d - 2)) > MAX_AFFINE_CASES:
                 yield (

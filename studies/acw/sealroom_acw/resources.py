@@ -33,7 +33,7 @@ def measure(
     training_work, training_time = _profile(lambda: training.run(labels, 1), batch)
     record = Resources(
         parameters=sum(parameter.numel() for parameter in arm.parameters()),
-        semantic_bits=round(arm.facts.semantic_bits, 4),  # log2 comes from the C library, whose last bit may vary.
+        semantic_bits=arm.facts.semantic_bits,
         persistent_bytes=arm.facts.persistent_bytes,
         training_bytes=arm.facts.training_bytes,
         transient_bytes=arm.facts.transient_bytes,

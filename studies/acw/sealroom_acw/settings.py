@@ -10,11 +10,11 @@ from sealroom.canonical import Frozen
 from sealroom_acw.architecture import ArmName, Optimizer
 
 MAX_STATES = 131_072
-MAX_STEPS = 100_000_000
+MAX_STEPS = 50_000_000
 
 Seed = Annotated[int, Field(ge=0, lt=2**53)]
 Depth = Annotated[int, Field(ge=1, le=10_000)]
-HistoryCount = Annotated[int, Field(ge=2, le=1_000_000)]
+HistoryCount = Annotated[int, Field(ge=2, le=500_000)]
 Updates = Annotated[int, Field(ge=0, le=1_000_000)]
 Width = Annotated[int, Field(ge=1, le=4096)]
 Share = Annotated[float, Field(ge=0, le=1)]

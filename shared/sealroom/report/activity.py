@@ -30,7 +30,13 @@ class Activity:
                 self.began, self.decided, self.latest = entry.time, None, {}
             case events.CellEvent():
                 self.latest[event.id] = entry.time
-            case events.DevelopmentFrozen() | events.Authorized() | events.PulseOpened():
+            case (
+                events.DevelopmentFrozen()
+                | events.Authorized()
+                | events.Witnessed()
+                | events.PulseOpened()
+                | events.AttemptFailed()
+            ):
                 self.latest[Freeze().id] = entry.time
             case events.Decided():
                 self.decided = entry.time

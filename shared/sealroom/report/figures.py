@@ -19,8 +19,9 @@ class Figures:
 
 
 def figures_of(evidence: Evidence) -> Figures:
+    """There are none before the decision, since they rest on the whole of the evidence."""
     figures = Figures()
-    if evidence.study.figures:
+    if evidence.revision.decision and evidence.study.figures:
         from sealroom.report.plots import house_style
 
         try:

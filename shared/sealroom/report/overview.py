@@ -10,13 +10,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from sealroom.agenda import StageProgress, agenda_of
+from sealroom.amendments import chain_of
 from sealroom.cells import Fit
-from sealroom.decision import Decision
+from sealroom.decision import Attempt, Decision, Link
 from sealroom.errors import InputError
 from sealroom.evidence import Evidence
 from sealroom.log.events import Receipt, Replay
 from sealroom.log.reader import ledger_verifier
-from sealroom.protocol import Amendment, Budget, Protocol
+from sealroom.protocol import Budget, Protocol
+from sealroom.provenance.attempts import attempts_of
+from sealroom.provenance.code import Code, code_of
 from sealroom.report.activity import Activity
 from sealroom.study import function
 from sealroom.tlog.note import Checkpoint
@@ -62,9 +65,17 @@ class Overview:
         """The part that every study shares."""
         return Protocol.model_validate(self.protocol_document, extra="ignore")
 
-    @property
-    def amendments(self) -> tuple[Amendment, ...]:
-        return (self.decision or self.protocol).amendments
+    @cached_property
+    def amendments(self) -> list[Link]:
+        return chain_of(self.evidence)
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        return attempts_of(self.evidence)
+
+    @cached_property
+    def code(self) -> Code | None:
+        return code_of(self.evidence)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:

@@ -19,6 +19,7 @@ SECTIONS = {
     "criteria": "Criteria",
     "figures": "Figures",
     "results": "Results",
+    "confirmation": "Confirmation",
     "timeline": "Timeline",
     "budgets": "Budgets",
     "refusals": "Refusals",

@@ -36,7 +36,7 @@ def add_pages(app: FastAPI, history: History) -> None:
     @cache
     def recorded_report() -> dict[str, Any]:
         run = _overview(history)
-        return _report(run, figures_of(run.evidence) if run.decision and run.installed else Figures())
+        return _report(run, figures_of(run.evidence) if run.installed else Figures())
 
     @router.get("/")
     def report() -> HTMLResponse:
@@ -46,7 +46,7 @@ def add_pages(app: FastAPI, history: History) -> None:
                 context = _report(_overview(history), Figures()) if history.live else recorded_report()
         except EvidenceError as error:
             return _page("notice", HTTPStatus.CONFLICT, title="Nothing to show", lines=[error], reload=history.live)
-        return _page("report", reload=history.live and not context["run"].decision, **context)
+        return _page("report", reload=history.live and not context["run"].evidence.revision.ended, **context)
 
     @router.get("/entries")
     def entries(request: Request) -> HTMLResponse:

@@ -6,6 +6,7 @@ from collections import Counter
 
 import schemathesis
 from hypothesis import HealthCheck, given, settings
+from schemathesis import GenerationMode
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 10))
 """For each operation, in each mode. Raise it for a longer run."""
@@ -32,9 +33,10 @@ def fuzz(document, client, prepare=lambda _, body: body, sign=lambda _: None):
 
     for found in schemathesis.openapi.from_dict(document).get_all_operations():
         operation = found.ok()
-        takes_input = bool(operation.body or [*operation.query, *operation.path_parameters])
-        modes = schemathesis.GenerationMode if takes_input else [schemathesis.GenerationMode.POSITIVE]
-        for mode in modes:
-            examples = settings(max_examples=EXAMPLES if takes_input else 1, suppress_health_check=list(HealthCheck))
+        can_be_invalid = [*operation.query, *operation.path_parameters] or any(
+            body.media_type == "application/json" for body in operation.body
+        )
+        for mode in GenerationMode if can_be_invalid else [GenerationMode.POSITIVE]:
+            examples = settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck))
             examples(given(operation.as_strategy(generation_mode=mode))(send))()
     return statuses

@@ -119,7 +119,7 @@ def test_lineage_leads_from_the_protocol_to_the_artifact(auditor, run):
     dataset = fit["id"].removesuffix("/learner")
     made = get(auditor, f"/api/artifacts/{fit['files']['seen.json']}/lineage")
     assert steps(made) == [
-        *[(kind, None) for kind in ("protocol", "freeze", "authorization", "pulse")],
+        *[(kind, None) for kind in ("protocol", "freeze", "authorization", "witness", "pulse")],
         *[("dataset", dataset), ("release", fit["id"]), ("fit", fit["id"])],
     ]
     assert {entry["statement"]["event"]["kind"] for entry in made["mentions"]["entries"]} == {"fit", "transfer"}

@@ -27,7 +27,7 @@ class Facet(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A milestone: something that happens once under a protocol."""
+    """A milestone of the study under one protocol."""
 
     revision: int
     kind: str
@@ -66,8 +66,10 @@ def source_of(statement: Statement) -> Step | None:
             source = "fit", event.id
         case events.Authorized():
             source = "freeze", ""
-        case events.PulseOpened():
+        case events.Witnessed() | events.Committed(subject="authorization"):
             source = "authorization", ""
+        case events.PulseOpened() | events.AttemptFailed():
+            source = "witness", ""
         case events.Opened() | events.ProtocolFrozen() | events.Call():
             return None
         case _:

@@ -78,6 +78,8 @@ class Oracle:
             return canonical(evidence.study.query.model_validate_json(json.dumps(question.query), strict=True))
         except ValidationError as error:
             raise RefusedError(f"the study declares no such query: {problems(error.errors())[0]}") from error
+        except ValueError as error:
+            raise RefusedError(f"the query has no canonical form: {error}") from error
 
     def _open(self, question: Question) -> _Session:
         evidence = self.role.current_evidence()

@@ -78,16 +78,17 @@ class Gate:
             status, detail = error.status_code, error.detail
         else:
             status, detail = next(code for kind, code in _STATUSES if isinstance(error, kind)), str(error)
-        detail = _printable(detail, 4000)
         if status == HTTPStatus.INTERNAL_SERVER_ERROR:
             _logger.error("%s failed", request.state.route, exc_info=error)
+            detail = f"an unexpected {type(error).__name__}\n{detail}"
+        detail = _printable(detail, 4000)
         if status != HTTPStatus.SERVICE_UNAVAILABLE:
             failed = status in (HTTPStatus.FAILED_DEPENDENCY, HTTPStatus.INTERNAL_SERVER_ERROR)
             call = Call(
                 kind="failure" if failed else "refusal",
                 route=_printable(request.state.route, 200),
-                # What sealed code raised may hold sealed values, so the rest goes only to the caller and the log file.
-                detail=detail.partition("\n")[0] if failed else detail,
+                # Auditors read this. An error's first line is Sealroom's own; the rest may quote sealed values.
+                detail=detail.partition("\n")[0],
             )
             try:
                 await self.log_call(call, request.state.caller)

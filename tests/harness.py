@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sealroom.roles.identity import Identity
 from sealroom.roles.peer import Peer
+from sealroom_cli.intent import Intent
 from sealroom_cli.launcher import Launcher
 from sealroom_cli.run_folder import RunFolder
 
@@ -70,8 +71,8 @@ class Services:
 
 
 @contextmanager
-def running_services(path):
+def running_services(path, protocol="toy"):
     folder = RunFolder(path)
     with folder.claimed(), Launcher(folder) as launcher:
-        launcher.start_all(standins=False)
+        launcher.start_all(Intent.read(protocol, [], []))
         yield Services(launcher)

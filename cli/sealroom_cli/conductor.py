@@ -13,7 +13,7 @@ from sealroom.audit.verify import printable
 from sealroom.cells import Fit
 from sealroom.errands import Carried, Unanswered
 from sealroom.errors import InputError, SealroomError, UnavailableError
-from sealroom.log.events import Call, Opened, Role, Started
+from sealroom.log.events import Call, Isolated, Opened, Role, Started
 from sealroom.record import RecordFolder
 from sealroom.roles.identity import Identity
 from sealroom.roles.ledger_link import LedgerWriter
@@ -43,11 +43,17 @@ def in_background(work: Callable[..., T], *arguments: object) -> Future[T]:
 
 class Conductor:
     def __init__(
-        self, identity: Identity, addresses: Mapping[Role, str], record: RecordFolder, lane: Lane | None = None
+        self,
+        identity: Identity,
+        addresses: Mapping[Role, str],
+        record: RecordFolder,
+        lane: Lane | None = None,
+        isolated: Isolated | None = None,
     ) -> None:
-        """A canonical run needs a `lane`."""
+        """A canonical run needs a `lane`. Whoever confined the roles says how, in `isolated`."""
         self.identity = identity
         self.lane = lane
+        self.isolated = isolated
         self.peers = {role: Peer(identity, role, address) for role, address in addresses.items()}
         self.ledger = LedgerWriter(self.peers["ledger"])
         self.mirror = Mirror(record, self.peers)
@@ -56,6 +62,8 @@ class Conductor:
         """Take the run from wherever the ledger stands to its decision."""
         self.open(intent)
         intent.check_continues(evidence := self.mirror.catch_up())
+        if self.isolated and not evidence.revision.ended:
+            self.ledger.record(self.isolated, "conductor", evidence.revision.number)
         allocation = this_allocation(canonical=intent.canonical)
         if (intent.canonical or allocation.slurm_job) and not evidence.revision.ended:
             started = Started(allocation=allocation, time=datetime.now(UTC))

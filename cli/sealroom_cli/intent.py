@@ -23,6 +23,7 @@ class Intent:
     protocol: Protocol
     settings: tuple[str, ...]
     inputs: dict[str, bytes]
+    input_paths: tuple[Path, ...]
     canonical: bool = False
     code: bytes | None = None
     """What a canonical run fixes, once the lane has looked at the repository."""
@@ -37,7 +38,7 @@ class Intent:
         if not isinstance(study := document.get("study"), str):
             raise InputError(f"{source} is not a valid protocol:\n  study: this key must name an installed study")
         protocol = validate(load_study(study).protocol, document, f"{source} with --set" if settings else source)
-        return cls(source, path, protocol, tuple(settings), _read_inputs(inputs), canonical)
+        return cls(source, path, protocol, tuple(settings), _read_inputs(inputs), tuple(inputs), canonical)
 
     @property
     def name(self) -> str:

@@ -16,6 +16,7 @@ from sealroom_cli.conductor import Conductor, in_background
 from sealroom_cli.intent import Intent
 from sealroom_cli.kernels import compile_once
 from sealroom_cli.launcher import Launcher
+from sealroom_cli.orphans import ending_orphans
 from sealroom_cli.reporting import write_report
 from sealroom_cli.run_folder import RunFolder
 from sealroom_cli.terminal import StageBars, console, notices, show_summary
@@ -61,10 +62,10 @@ def with_services(
     """Keep the run's services up for as long as `work` takes."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stamina.instrumentation.set_on_retry_hooks([])
-    with Launcher(folder) as launcher:
-        launcher.start_all(standins=intent.protocol.confirmation is not None and not intent.canonical)
+    with ending_orphans(), Launcher(folder) as launcher:
+        isolated = launcher.start_all(intent)
         identity = Identity.load("conductor", folder.home("conductor"), folder.public_keys)
-        conductor = Conductor(identity, launcher.addresses_for("conductor"), folder.record, lane)
+        conductor = Conductor(identity, launcher.addresses_for("conductor"), folder.record, lane, isolated)
         # The conductor may be deep in a retry, so it is this thread that notices a dead service or a Ctrl-C.
         conducting = in_background(work, conductor)
         while not wait([conducting], timeout=0.2).done:

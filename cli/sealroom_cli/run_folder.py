@@ -34,6 +34,10 @@ class RunFolder:
     def log(self, role: str) -> Path:
         return self.path / "logs" / f"{role}.log"
 
+    def with_neighbours(self) -> list[Path]:
+        """This folder, and the other run folders beside it."""
+        return [self.path, *(home.parents[1] for home in self.path.resolve().parent.glob("*/roles/conductor"))]
+
     def evidence(self) -> Evidence:
         """What the run has shown so far. This needs no service, and works while one is running."""
         self._check_format()

@@ -54,6 +54,7 @@ def show_amendments(chain: list[Link]) -> None:
 
 def show_summary(summary: Summary) -> None:
     console.print(Text.assemble((summary.title, "bold"), f" ({summary.standing})"))
+    console.print(summary.isolation.sentence)
     show_amendments(summary.amendments)
     if len(summary.attempts) > 1:
         console.print(f"Attempts at confirmation: {len(summary.attempts)}")

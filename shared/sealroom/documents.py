@@ -5,6 +5,7 @@ from pydantic import JsonValue
 from sealroom.canonical import Frozen
 from sealroom.cells import Phase
 from sealroom.log.events import CellId, FileDigests
+from sealroom.protocol import Access
 
 
 class Manifest(Frozen):
@@ -31,5 +32,6 @@ class Order(Frozen):
     arm: str
     seed: str
     options: dict[str, JsonValue]
+    access: Access
     files: FileDigests
     fingerprint: bool

@@ -48,6 +48,24 @@ class Provenance(Frozen):
     """The values that a part of each worker's fingerprint may take."""
 
 
+class Access(Frozen):
+    """What one role's workers get beyond their code and their job's files."""
+
+    paths: tuple[str, ...] = Field(default=(), max_length=100)
+    """Files and folders to read, or devices to use. One may start with `~`, or name one of `variables` as `$NAME`."""
+    variables: tuple[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
+    """Environment variables to pass on. Their values are not recorded."""
+
+
+class Sandbox(Frozen):
+    optional: bool = False
+    """Whether a canonical run may go ahead on a machine that has no sandbox."""
+    generator: Access = Access()
+    """The confirmer runs the same functions, and gets the same."""
+    oracle: Access = Access()
+    trainer: Access = Access()
+
+
 class Amendment(Frozen):
     """A declared change to an earlier protocol."""
 
@@ -64,7 +82,19 @@ class Protocol(Frozen):
     budgets: dict[Name, Budget] = Field(default_factory=dict)
     confirmation: ConfirmationRules | None = None
     provenance: Provenance | None = None
+    sandbox: Sandbox = Sandbox()
     amendments: tuple[Amendment, ...] = ()
+
+    def access(self, role: str) -> Access:
+        """Override this to grant a path that one of the study's own fields names."""
+        box = self.sandbox
+        declared = {
+            "generator": box.generator,
+            "confirmer": box.generator,
+            "oracle": box.oracle,
+            "trainer": box.trainer,
+        }
+        return declared.get(role, Access())
 
     @property
     def runtime_pins(self) -> RuntimePins:

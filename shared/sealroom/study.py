@@ -64,6 +64,17 @@ class Study:
         }
         return [name for name in parts.get(role, []) if name]
 
+    def modules_of(self, *roles: str) -> list[str]:
+        """The study's modules that these roles or their workers import by name."""
+        names = [name for role in roles for name in self.functions_of(role)]
+        if set(roles) != {"trainer"}:
+            names += filter(None, (self.plan, self.select, self.decide, self.figures))
+        return [module_of(name) for name in names]
+
+
+def module_of(name: str) -> str:
+    return name.partition(":")[0]
+
 
 def function(name: str) -> Callable[..., Any]:
     found: Callable[..., Any] = resolve_name(name)

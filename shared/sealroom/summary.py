@@ -11,6 +11,7 @@ from sealroom.evidence import Evidence
 from sealroom.log.events import Replay
 from sealroom.protocol import RuntimePart, Standing
 from sealroom.provenance.attempts import attempts_of
+from sealroom.sandbox.outcome import Isolation
 
 
 class DatasetSummary(Frozen):
@@ -38,6 +39,7 @@ class Summary(Frozen):
     amendments: list[Link]
     attempts: list[Attempt]
     runtimes: dict[RuntimePart, list[str]]
+    isolation: Isolation
     verdict: str | None
     failure: str | None
     """Why the attempt ended without a decision, if it did."""
@@ -65,6 +67,7 @@ def summarize(evidence: Evidence) -> Summary:
         attempts=attempts_of(evidence),
         runtimes=revision.runtimes(),
         failure=revision.failure.reason if revision.failure else None,
+        isolation=Isolation.of(revision.sandboxes),
         verdict=decision.verdict if decision else None,
         explanation=decision.explanation if decision else None,
         criteria=decision.criteria if decision else (),

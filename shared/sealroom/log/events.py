@@ -15,6 +15,9 @@ MAX_SNAPSHOT_LENGTH = 16_000
 
 Role = Literal["conductor", "generator", "oracle", "trainer", "confirmer", "adjudicator", "ledger"]
 Replay = Literal["any_cpu", "same_runtime", "none"]
+Barrier = Literal[
+    "read", "write", "processes", "network", "worker_read", "worker_sockets", "signals", "sockets", "generator_code"
+]
 Text = Annotated[str, StringConstraints(max_length=4000)]
 CellId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_./-]{1,200}$")]
 FileDigests = dict[Annotated[str, StringConstraints(min_length=1, max_length=255)], Digest]
@@ -132,6 +135,15 @@ class Committed(BaseEvent):
 
     def published(self) -> Iterator[str]:
         yield self.proof
+
+
+class Isolated(BaseEvent):
+    """One start of the services: what each role's canary tried from inside its sandbox, and whether it was stopped."""
+
+    kind: Literal["sandbox"] = "sandbox"
+    mechanism: Text
+    held: dict[Role, dict[Barrier, bool]]
+    nonce: Text = Field(default_factory=lambda: secrets.token_hex(8))
 
 
 class Generated(CellEvent):
@@ -292,6 +304,7 @@ Event = Annotated[
     | ProtocolFrozen
     | Started
     | Committed
+    | Isolated
     | Generated
     | CheckRun
     | Released

@@ -16,6 +16,7 @@ AUTHORS: dict[str, set[Role]] = {
     "protocol": {"conductor"},
     "start": {"conductor"},
     "commit": {"conductor"},
+    "sandbox": {"conductor"},
     "dataset": {"generator", "confirmer"},
     "check": {"generator", "confirmer"},
     "release": {"generator", "confirmer"},
@@ -68,6 +69,7 @@ class Revision:
     allocations: dict[str, events.Allocation] = field(default_factory=dict)
     """Where each fit finished."""
     commits: dict[str, events.Committed] = field(default_factory=dict)
+    sandboxes: list[events.Isolated] = field(default_factory=list)
     datasets: dict[str, events.Generated] = field(default_factory=dict)
     checks: dict[str, events.CheckRun] = field(default_factory=dict)
     releases: dict[str, events.Released] = field(default_factory=dict)
@@ -137,6 +139,8 @@ class Revision:
                 _require(event.subject not in self.commits, f"the {event.subject} is already committed")
                 _require(self.authorization or event.subject == "pilot", "the commit comes before its authorization")
                 self.commits[event.subject] = event
+            case events.Isolated():
+                self.sandboxes.append(event)
             case events.Generated():
                 _require((event.id, event.phase) == (event.domain.id, event.domain.phase), "the dataset is misnamed")
                 _require(event.id not in self.datasets, f"{event.id} was already generated")

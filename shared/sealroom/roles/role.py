@@ -29,7 +29,7 @@ class RoleProcess:
         self.peers = {peer: Peer(self.identity, peer, settings.peers[peer]) for peer in peers_of(name)}
         self.ledger = LedgerWriter(self.peers["ledger"])
         self.follower = LedgerFollower(self.peers["ledger"], self.read)
-        self.workers = WorkerPool(name)
+        self.workers = WorkerPool(name, hidden=[settings.home])
         self.app = guarded_app(self.identity, self.log_call)
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
 

@@ -13,17 +13,18 @@ from sealroom.cells import Check, Domain, Fit
 from sealroom.documents import Manifest, Order
 from sealroom.errors import EvidenceError, JobError
 from sealroom.evidence import Evidence
-from sealroom.log.events import Released
+from sealroom.log.events import Released, Role
 from sealroom.protocol import view_of
 from sealroom.workers import tasks
 from sealroom.workers.pool import Output
 
 
-def _common(evidence: Evidence, view: type[Frozen] | None = None) -> dict[str, Any]:
+def _common(evidence: Evidence, role: Role = "generator", view: type[Frozen] | None = None) -> dict[str, Any]:
     protocol = view_of(evidence.protocol, view) if view else evidence.protocol
     return {
         "study": evidence.opened.study,
         "protocol": protocol.model_dump(mode="json"),
+        "access": evidence.protocol.access(role),
         "fingerprint": evidence.takes_fingerprints,
     }
 
@@ -63,6 +64,7 @@ def order_for(evidence: Evidence, fit: Fit, replica: str, labels: Output | None)
         arm=fit.arm,
         seed=str(optimizer_seed(domain.seed)) if domain.phase == "confirmation" else domain.seed,
         options=fit.options,
+        access=evidence.protocol.access("trainer"),
         fingerprint=evidence.takes_fingerprints,
         files=public | own,
     )
@@ -70,7 +72,7 @@ def order_for(evidence: Evidence, fit: Fit, replica: str, labels: Output | None)
 
 def answer_task(evidence: Evidence, release: Released) -> tasks.AnswerTask:
     truth = evidence.manifest(release.domain).oracle
-    return tasks.AnswerTask(**_common(evidence, evidence.study.oracle_view), data=truth, arm=release.arm)
+    return tasks.AnswerTask(**_common(evidence, "oracle", evidence.study.oracle_view), data=truth, arm=release.arm)
 
 
 def score_task(evidence: Evidence, fit: Fit, replica: str) -> tasks.ExamineTask:

@@ -1,61 +1,151 @@
-"""The warm parent: `python -m sealroom.workers.parent CONTROL_FD STUDY ROLE`.
+"""The warm parent: `python -m sealroom.workers.parent CONTROL_FD CHARTER`.
 
-It imports one role's part of a study, then forks a worker for each pair of descriptors that arrives on the control
-socket: the worker's channel, and a pipe for its exit status. It never reads a channel, so it never holds data.
+It confines itself, imports one role's part of a study, then forks a worker for each pair of descriptors that arrives
+on the control socket: the worker's channel, and a pipe for its exit status. It never reads a channel, so it never
+holds data. Each worker narrows its rights further, to a scratch folder of its own, before it reads its task.
 """
 
 import contextlib
 import gc
-import multiprocessing
+import importlib
+import json
 import os
+import select
+import shutil
+import signal
 import socket
 import sys
-from multiprocessing.connection import wait
-from multiprocessing.process import BaseProcess
+import tempfile
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
 
 from sealroom.cpus import usable_cpus
+from sealroom.sandbox import linux
+from sealroom.sandbox.grant import Grant, confine
+from sealroom.sandbox.needs import scratch_variables, worker_grant
 from sealroom.study import function, load_study
 from sealroom.workers.execute import work
+from sealroom.workers.pool import Charter
 
 
-def warm_up(study_name: str, role: str) -> None:
-    study = load_study(study_name)
-    for name in study.functions_of(role):
+def warm_up(charter: Charter) -> Grant:
+    """Gives what every worker may read."""
+    study = load_study(charter.study)
+    if study.portable:
+        _offer_kernels()
+    grant = (worker_grant(charter.study, charter.role, charter.access) | Grant(hidden=charter.hidden)).without_hidden()
+    confine(grant | Grant(read=(Path("/proc"),), write=(charter.scratch,)))
+    _use_scratch(charter.scratch)
+    for name in study.functions_of(charter.role):
         with contextlib.suppress(Exception):  # The job that needs this function meets the error again, and reports it.
             function(name)
     usable_cpus()
     gc.freeze()  # Or the collector in each child would touch, and so copy, every page.
+    return grant
 
 
-def fork_workers(control: socket.socket) -> None:
-    running: dict[int, tuple[BaseProcess, int]] = {}
+def _offer_kernels() -> None:
+    """Workers cannot write to the kernel cache, so it is filled here if no command has done so."""
+    from sealroom import kernel_cache
 
-    def start(channel: int, status: int) -> None:
-        control.close()
-        for descriptor in (status, *(pipe for _, pipe in running.values())):
-            os.close(descriptor)
-        work(channel)
+    os.environ["SEALROOM_CACHE"] = str(kernel_cache.directory().parent)
+    os.environ["NUMBA_CACHE_LOCATOR_CLASSES"] = "sealroom.sandbox.kernel_locator.Locator"
+    if not kernel_cache.is_warm():
+        importlib.import_module("sealroom.portable")
 
-    while True:
-        for ready in wait([control, *running]):
-            if isinstance(ready, int):
-                process, status = running.pop(ready)
-                process.join()
-                with contextlib.suppress(BrokenPipeError), os.fdopen(status, "w") as pipe:
-                    pipe.write(str(process.exitcode))
-                continue
-            _, descriptors, _, _ = socket.recv_fds(control, 1, 2)
-            if not descriptors:
-                for process, _ in running.values():
-                    process.kill()
-                return
-            process = multiprocessing.get_context("fork").Process(target=start, args=descriptors)
-            process.start()
-            os.close(descriptors[0])
-            running[process.sentinel] = process, descriptors[1]
+
+def _use_scratch(folder: Path) -> None:
+    os.environ.update(scratch_variables(folder))
+    tempfile.tempdir = None
+    os.chdir(folder)
+
+
+@dataclass(frozen=True)
+class _Child:
+    status: int
+    scratch: Path
+
+
+class Nursery:
+    def __init__(self, control: socket.socket, grant: Grant, scratch: Path) -> None:
+        self._control = control
+        self._grant = grant
+        self._scratch = scratch
+        self._children: dict[int, _Child] = {}
+        self._signals, self._wakeup = socket.socketpair()
+
+    def serve(self) -> None:
+        """Fork workers until the role closes the control socket or dies, and then end them."""
+        linux.adopt_orphans()
+        self._wakeup.setblocking(False)
+        signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        while True:
+            if self._signals in select.select([self._signals, self._control], [], [])[0]:
+                self._signals.recv(4096)
+                while self._reap(os.WNOHANG):
+                    pass
+            elif descriptors := socket.recv_fds(self._control, 1, 2)[1]:
+                self._fork(*descriptors)
+            else:
+                break
+        for pid in self._children:
+            os.kill(pid, signal.SIGKILL)
+        while self._children:
+            self._reap(0)
+
+    def _fork(self, channel: int, status: int) -> None:
+        child, parent = _Child(status, Path(tempfile.mkdtemp(dir=self._scratch))), os.getpid()
+        if (pid := os.fork()) == 0:
+            self._become_worker(channel, child, parent)
+        os.close(channel)
+        self._children[pid] = child
+
+    def _become_worker(self, channel: int, own: _Child, parent: int) -> NoReturn:
+        code = 1
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            for line in (self._control, self._signals, self._wakeup):
+                line.close()
+            for child in (own, *self._children.values()):
+                os.close(child.status)
+            os.set_inheritable(channel, False)
+            os.setpgid(0, 0)
+            _use_scratch(own.scratch)
+            confine(self._grant | Grant(read=(Path("/proc/self"),), write=(own.scratch,)))
+            linux.die_with_parent()
+            if os.getppid() == parent:
+                work(channel)
+                code = 0
+            sys.stdout.flush()
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(code)
+
+    def _reap(self, options: int) -> bool:
+        """Clear up after one process that has ended, if there is one."""
+        try:
+            pid, status = os.waitpid(-1, options)
+        except ChildProcessError:
+            return False
+        if child := self._children.pop(pid, None):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(pid, signal.SIGKILL)  # Commands that the job left running.
+            shutil.rmtree(child.scratch, ignore_errors=True)
+            with contextlib.suppress(BrokenPipeError), os.fdopen(child.status, "w") as pipe:
+                pipe.write(str(os.waitstatus_to_exitcode(status)))
+        return pid > 0
 
 
 if __name__ == "__main__":
-    warm_up(*sys.argv[2:4])
-    fork_workers(socket.socket(fileno=int(sys.argv[1])))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Whoever started this process also stops it.
+    control = socket.socket(fileno=int(sys.argv[1]))
+    control.set_inheritable(False)
+    charter = Charter.model_validate(json.loads(sys.argv[2]))
+    Nursery(control, warm_up(charter), charter.scratch).serve()
     os._exit(0)  # Tearing down torch takes longer than most jobs.

@@ -1,23 +1,31 @@
 """A role's side of its workers. A worker has no key and no store: it asks the role for each file that it reads."""
 
+import contextlib
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
-from sealroom.canonical import by_digest
+from sealroom.canonical import Frozen, by_digest
 from sealroom.errors import JobError, RefusedError
 from sealroom.log.events import Role
+from sealroom.protocol import Access
+from sealroom.sandbox.needs import declared_paths, environment
 from sealroom.workers.channel import Channel, HungUpError, Tag
 from sealroom.workers.tasks import Result, Task
 
 # Jobs run side by side, one to a core, and a forked child cannot use its parent's thread pools.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+# Relative, so it is each worker's own. Numba refuses `cache=True` where it can write nowhere.
+_OWN_CACHE = {"NUMBA_CACHE_DIR": ".numba"}
 
 Read = Callable[[str], bytes]
 Ask = Callable[[bytes], bytes]
@@ -44,6 +52,8 @@ class Worker:
         self._allowed = set(task.digests())
         self._read = read
         self._name = f"the {task.kind} job for {name}"
+        # An error's first line goes in the ledger. Only the oracle's refusals are sure to quote nothing sealed.
+        self._refusal = "" if task.kind == "answer" else f"{self._name} was refused by the study\n"
         self._unsent = [task.model_dump_json().encode()]
 
     def __enter__(self) -> Self:
@@ -74,13 +84,13 @@ class Worker:
                     case Tag.RESULT, data:
                         return self._checked(Result.model_validate_json(data), blobs)
                     case Tag.REFUSAL, reason:
-                        raise RefusedError(reason.decode(errors="replace"))
+                        raise RefusedError(self._refusal + reason.decode(errors="replace"))
                     case Tag.ERROR, trace:
                         raise JobError(f"{self._name} raised an error\n{trace.decode(errors='replace')[-3000:]}")
                     case _:
                         raise RefusedError(f"{self._name} asked for something that is not its own")
         except HungUpError:
-            raise JobError(f"{self._name} {_ending(self.close())}") from None
+            raise JobError(f"{self._name} {ending(self.close())}") from None
 
     def close(self) -> int | None:
         """Let the worker go and wait for its exit status, which is None if its parent died first."""
@@ -92,7 +102,7 @@ class Worker:
 
     def finish(self) -> None:
         if (code := self.close()) != 0:
-            raise JobError(f"{self._name} {_ending(code)}")
+            raise JobError(f"{self._name} {ending(code)}")
 
     def _checked(self, result: Result, blobs: dict[str, bytes]) -> Output:
         named = {result.document, *(digest for files in result.files.values() for digest in files.values())}
@@ -101,28 +111,68 @@ class Worker:
         return Output(result, blobs)
 
 
-def _ending(code: int | None) -> str:
+def ending(code: int | None) -> str:
     if code is None:
         return "lost its parent process"
     return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
 
 
-class WorkerPool:
-    """Starts the role's warm parent when the first job arrives, and again if it has died."""
+class Charter(Frozen):
+    """What a warm parent is told."""
 
-    def __init__(self, role: Role) -> None:
+    study: str
+    role: Role
+    access: Access
+    hidden: tuple[Path, ...]
+    scratch: Path
+
+
+class _Parent:
+    def __init__(self, role: Role, task: Task, hidden: tuple[Path, ...]) -> None:
+        declared_paths(task.access)  # Refused here, a path that is missing gets a better message than a dead parent.
+        self._scratch = tempfile.TemporaryDirectory(prefix="sealroom-workers-", ignore_cleanup_errors=True)
+        charter = Charter(
+            study=task.study, role=role, access=task.access, hidden=hidden, scratch=Path(self._scratch.name)
+        )
+        self.control, theirs = socket.socketpair()
+        with theirs:
+            arguments = [str(theirs.fileno()), json.dumps(charter.model_dump(), default=str)]
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "sealroom.workers.parent", *arguments],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                env=environment(charter.scratch, *task.access.variables) | _ONE_THREAD | _OWN_CACHE,
+            )
+
+    def close(self) -> None:
+        self.control.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
+        self.process.kill()  # If it is still there, it is still importing.
+        self.process.wait()
+        self._scratch.cleanup()
+
+
+class WorkerPool:
+    """Runs each job in a sandbox of its own, whether or not the caller is in one.
+
+    The role's warm parent starts when the first job arrives, and again if it has died. Workers cannot read the
+    `hidden` paths even if those lie among the code or the paths that the protocol declares.
+    """
+
+    def __init__(self, role: Role, hidden: Sequence[Path] = ()) -> None:
         self._role = role
+        self._hidden = tuple(path.absolute() for path in hidden)
         self._lock = threading.Lock()
-        self._parent: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._parents: dict[tuple[str, Access], _Parent] = {}
 
     def start(self, task: Task, read: Read, name: str) -> Worker:
-        ours, theirs = socket.socketpair()
-        status, report_status = os.pipe()
-        try:
-            with self._lock:
-                socket.send_fds(self._control(task.study), [b"+"], [theirs.fileno(), report_status])
-        finally:
-            theirs.close()
+        with self._lock:
+            control = self._parent_for(task).control
+            ours, theirs = socket.socketpair()
+            status, report_status = os.pipe()
+            with theirs, contextlib.suppress(ConnectionError):  # The worker then reports that it lost its parent.
+                socket.send_fds(control, [b"+"], [theirs.fileno(), report_status])
             os.close(report_status)
         return Worker(Channel(ours.detach()), status, task, read, name)
 
@@ -133,24 +183,13 @@ class WorkerPool:
     def close(self) -> None:
         """End the parent, which ends its workers."""
         with self._lock:
-            if self._parent:
-                process, control = self._parent
-                control.close()
-                try:
-                    process.wait(1)
-                except subprocess.TimeoutExpired:  # It is still importing, so it has no workers yet.
-                    process.kill()
-                self._parent = None
+            while self._parents:
+                self._parents.popitem()[1].close()
 
-    def _control(self, study: str) -> socket.socket:
-        if self._parent is None or self._parent[0].poll() is not None:
-            control, theirs = socket.socketpair()
-            with theirs:
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "sealroom.workers.parent", str(theirs.fileno()), study, self._role],
-                    pass_fds=[theirs.fileno()],
-                    stdin=subprocess.DEVNULL,
-                    env=os.environ | _ONE_THREAD,
-                )
-            self._parent = process, control
-        return self._parent[1]
+    def _parent_for(self, task: Task) -> _Parent:
+        key = task.study, task.access
+        if key in self._parents and self._parents[key].process.poll() is not None:
+            self._parents.pop(key).close()
+        if key not in self._parents:
+            self._parents[key] = _Parent(self._role, task, self._hidden)
+        return self._parents[key]

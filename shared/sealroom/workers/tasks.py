@@ -9,6 +9,7 @@ from sealroom.canonical import Digest, Frozen
 from sealroom.cells import Check, Domain, Fit
 from sealroom.documents import Order
 from sealroom.log.events import FileDigests, Receipt, Replay
+from sealroom.protocol import Access
 
 
 class BaseTask(Frozen):
@@ -16,6 +17,7 @@ class BaseTask(Frozen):
     protocol: dict[str, JsonValue]
     """The whole protocol, or the view of it that this role gets."""
     data: FileDigests
+    access: Access = Access()
     fingerprint: bool = False
     """Whether the receipt is to have one. Hashing the native libraries takes up to a second."""
 
@@ -60,6 +62,7 @@ class FitTask(BaseTask):
             arm=order.arm,
             seed=order.seed,
             options=order.options,
+            access=order.access,
             fingerprint=order.fingerprint,
         )
 

@@ -1,0 +1,78 @@
+"""All that a confined process may use, and the call that confines it."""
+
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sealroom.sandbox import landlock, linux, seccomp
+from sealroom.sandbox.landlock import Right
+
+Paths = tuple[Path, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grant:
+    """A right on a folder holds for everything beneath it."""
+
+    read: Paths = ()
+    hidden: Paths = ()
+    """Left out of `read`, wherever they lie."""
+    listed: Paths = ()
+    """Folders whose names alone can be read, as `import` needs."""
+    write: Paths = ()
+    use: Paths = ()
+    """Devices and Unix sockets."""
+    network: bool = False
+
+    def __or__(self, other: "Grant") -> "Grant":
+        return Grant(
+            read=self.read + other.read,
+            hidden=self.hidden + other.hidden,
+            listed=self.listed + other.listed,
+            write=self.write + other.write,
+            use=self.use + other.use,
+            network=self.network or other.network,
+        )
+
+    def without_hidden(self) -> "Grant":
+        """The same rights with nothing left to hide: a folder that holds a hidden path gives way to its contents."""
+        hidden = {path.resolve() for path in self.hidden}
+        above = {parent for path in hidden for parent in path.parents}
+        opened: list[Path] = []
+
+        def visible(path: Path) -> Iterator[Path]:
+            if path in above and path not in hidden:
+                opened.append(path)
+                for child in path.glob("*"):
+                    if not child.is_symlink():  # What it points to is granted, or not, under its own name.
+                        yield from visible(child)
+            elif path not in hidden:
+                yield path
+
+        roots = dict.fromkeys(path.resolve() for path in self.read)
+        read = tuple(path for root in roots if hidden.isdisjoint(root.parents) for path in visible(root))
+        return Grant(read=read, listed=(*self.listed, *opened), write=self.write, use=self.use, network=self.network)
+
+
+def confine(grant: Grant) -> None:
+    """Hold this thread, and every thread and process that it starts, to `grant`, as far as the system can.
+
+    This cannot be undone, and calling it again can only narrow the rights. Open descriptors stay usable.
+    """
+    if not linux.IS_LINUX:
+        return
+    linux.drop_privileges()
+    if landlock.abi():
+        grant = grant.without_hidden() if grant.hidden else grant
+        table = {Right.READ: grant.read, Right.LIST: grant.listed, Right.WRITE: grant.write, Right.USE: grant.use}
+        landlock.restrict((path, right) for right, paths in table.items() for path in paths)
+    # An older Landlock cannot tell one Unix socket from another, so a process that needs none gets none.
+    unix_sockets = bool(grant.use) or landlock.abi() >= landlock.ABI_WITH_SOCKETS
+    seccomp.restrict(network=grant.network, unix_sockets=unix_sockets)
+
+
+def mechanism() -> str:
+    """What `confine` has to work with on this machine."""
+    walls = f"Landlock ABI {landlock.abi()}" if landlock.abi() else "no Landlock"
+    return f"{walls} on {platform.system()} {platform.release()}"

@@ -1,0 +1,102 @@
+"""Which of a study's files a role needs, found by following its imports without running them."""
+
+import ast
+import contextlib
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.machinery import all_suffixes
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+
+_LONGEST_NAME = 255
+
+
+def import_path() -> list[Path]:
+    return [Path(entry).absolute() for entry in sys.path]
+
+
+@cache
+def installations() -> tuple[Path, ...]:
+    """The parts of the import path that hold Python's own library or what an installer put there.
+
+    Any other part may be someone's project folder, with much else in it.
+    """
+    python = Path(sysconfig.get_path("stdlib")).parent
+    return tuple(root for root in import_path() if root.is_relative_to(python) or any(root.glob("*.dist-info/RECORD")))
+
+
+def top_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+@cache
+def locate(top: str) -> tuple[Path, ...]:
+    """A top-level package's folders, or a top-level module's file. Nothing, if there is neither."""
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):
+        return ()
+    if spec and spec.submodule_search_locations:
+        return tuple(map(Path, spec.submodule_search_locations))
+    return (Path(spec.origin),) if spec and spec.has_location and spec.origin else ()
+
+
+def file_of(module: str) -> Path | None:
+    top, *below = module.split(".")
+    for place in locate(top):
+        path = place.joinpath(*below)
+        for file in (path / "__init__.py", *(path.with_name(path.name + end) for end in ("", *all_suffixes()))):
+            if file.is_file():
+                return file
+    return None
+
+
+def reached_from(modules: Iterable[str], own: Iterable[str]) -> dict[str, Path | None]:
+    """These modules and all that they import, anywhere in their source, with each one's file.
+
+    The search enters the `own` packages and whatever else is not installed, but never Sealroom's library.
+    """
+    reached: dict[str, Path | None] = {}
+    waiting, own = list(modules), set(own)
+    while waiting:
+        module = waiting.pop()
+        if module and module not in reached and (top_of(module) in own or _is_loose(top_of(module))):
+            file = reached[module] = file_of(module)
+            waiting += [module.rpartition(".")[0], *(_imports(module, file) if file else ())]
+    return reached
+
+
+def files_named_in(file: Path) -> Iterator[Path]:
+    """Files beside or below a module whose relative path it spells out, as in `Path(__file__).with_name("a.txt")`."""
+    for node in _nodes(file):
+        if isinstance(node, ast.Constant) and isinstance(text := node.value, str) and len(text) <= _LONGEST_NAME:
+            with contextlib.suppress(OSError, ValueError):
+                if not (text.startswith(("/", ".")) or ".." in text) and (file.parent / text).is_file():
+                    yield file.parent / text
+
+
+def _is_loose(top: str) -> bool:
+    if top == "sealroom" or top in sys.stdlib_module_names:
+        return False
+    return any(place.parent not in installations() for place in locate(top))
+
+
+def _imports(module: str, file: Path) -> Iterator[str]:
+    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+    for node in _nodes(file):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with contextlib.suppress(ImportError):
+                source = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (f"{source}.{alias.name}" for alias in node.names)  # Each may be a submodule.
+
+
+@cache
+def _nodes(file: Path) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(file.read_bytes()))) if file.suffix == ".py" else []
+    except (OSError, SyntaxError, ValueError):  # The job that imports this file reports what is wrong with it.
+        return []

@@ -1,0 +1,128 @@
+"""What study code needs in order to run, wherever its worker is started: files to read, and an environment."""
+
+import os
+import sys
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import cache_from_source
+from pathlib import Path
+from string import Template
+
+from sealroom.errors import InputError
+from sealroom.log.events import Role
+from sealroom.protocol import Access
+from sealroom.roles.policy import SERVICES
+from sealroom.sandbox.grant import Grant
+from sealroom.sandbox.imports import files_named_in, import_path, installations, locate, reached_from, top_of
+from sealroom.study import ENTRY_POINT_GROUP, load_study
+
+_PROGRAMS = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "nix/store")
+_SETTINGS = ("ld.so.cache", "passwd", "group", "nsswitch.conf", "localtime", "os-release", "mime.types", "fonts")
+_CRYPTOGRAPHY = ("ssl/openssl.cnf", "pki/tls/openssl.cnf", "crypto-policies")
+_HARDWARE = ("proc/cpuinfo", "proc/meminfo", "proc/stat", "sys/devices/system", "sys/fs/cgroup", "sys/kernel/mm")
+_SYSTEM = Grant(
+    read=(
+        *(Path("/", name) for name in (*_PROGRAMS, *_HARDWARE, "dev/random", "dev/urandom")),
+        *(Path("/etc", name) for name in (*_SETTINGS, *_CRYPTOGRAPHY)),
+    ),
+    write=(Path("/dev/null"), Path("/dev/zero")),
+)
+
+# They say where programs are and how they compute. Any other variable may hold a secret.
+_HARMLESS_VARIABLES = (
+    *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "PYTHON*", "LD_LIBRARY_PATH", "SEALROOM_CACHE"),
+    *(
+        "NUMBA_*",
+        "NPY_*",
+        "ATEN_*",
+        "MKL_*",
+        "ONEDNN_*",
+        "OMP_*",
+        "OPENBLAS_*",
+        "GLIBC_TUNABLES",
+        "CUDA_VISIBLE_DEVICES",
+    ),
+)
+
+
+def worker_grant(study: str, role: Role, access: Access) -> Grant:
+    """The system's programs, the installed libraries, this role's part of the study, and what the protocol declares."""
+    grant = _libraries() | _study_code(study, role)
+    for path in declared_paths(access):
+        if path.is_char_device() or path.is_socket():
+            grant |= Grant(use=(path,))
+        else:  # A downloaded model's folder often holds only links.
+            grant |= Grant(read=(path, *(link for link in path.glob("*") if link.is_symlink() and link.is_file())))
+    if load_study(study).portable:
+        from sealroom import kernel_cache
+
+        grant |= Grant(read=(kernel_cache.directory(),))
+    return grant
+
+
+def packages(*tops: str) -> Grant:
+    places = tuple(place for top in tops for place in locate(top))
+    return Grant(read=places, listed=tuple(place.parent for place in places))
+
+
+def declared_paths(access: Access) -> list[Path]:
+    paths = []
+    variables = {name: os.environ[name] for name in access.variables if name in os.environ}
+    for text in access.paths:
+        path = Path(os.path.expanduser(Template(text).safe_substitute(variables)))  # noqa: PTH111 (this cannot raise)
+        if not path.is_absolute():
+            raise InputError(f"the sandbox path {text} must start with /, ~ or a $VARIABLE that is declared and set")
+        if not path.exists():
+            raise InputError(f"the protocol declares the sandbox path {path}, which does not exist here")
+        paths.append(path)
+    return paths
+
+
+def environment(scratch: Path, *variables: str) -> dict[str, str]:
+    """This process's harmless variables and those that match `variables`, for a process that writes to `scratch`."""
+    wanted = (*_HARMLESS_VARIABLES, *variables)
+    kept = {name: value for name, value in os.environ.items() if any(fnmatchcase(name, like) for like in wanted)}
+    if entries := kept.get("PYTHONPATH"):  # A worker runs in another folder.
+        kept["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in entries.split(os.pathsep))
+    return kept | scratch_variables(scratch)
+
+
+def scratch_variables(scratch: Path) -> dict[str, str]:
+    return dict.fromkeys(("TMPDIR", "MPLCONFIGDIR"), str(scratch))
+
+
+@cache
+def _libraries() -> Grant:
+    """All but the studies and the services, which a wheel installs among the rest."""
+    python = [Path(prefix, name) for prefix in (sys.prefix, sys.base_prefix) for name in ("bin", "lib", "pyvenv.cfg")]
+    native = [Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":") if entry.startswith("/")]
+    metadata = [path for root in import_path() if root not in installations() for path in root.glob("*.*-info")]
+    studies = (top_of(point.module) for point in entry_points(group=ENTRY_POINT_GROUP))
+    withheld = packages(*studies, "sealroom_cli", *(f"sealroom_{service}" for service in SERVICES)).read
+    installed = Grant(
+        read=(*python, *native, *installations(), *metadata),
+        listed=tuple(path.parent for path in metadata),
+        hidden=(*withheld, *_compiled(withheld)),
+    )
+    return (_SYSTEM | installed | packages("sealroom")).without_hidden()
+
+
+def _study_code(name: str, role: Role) -> Grant:
+    """The trainer gets the files that `fit` and the study's definition reach. Other roles get whole packages."""
+    study, definition = load_study(name), entry_points(group=ENTRY_POINT_GROUP)[name].module
+    own = {top_of(module) for module in (definition, *study.modules_of(*SERVICES))}
+    reached = reached_from([definition, *study.modules_of(role)], own)
+    tops = {top_of(module) for module in reached}
+    if role != "trainer":
+        return packages(*tops)
+    code = [file for module, file in reached.items() if file and top_of(module) in own]
+    protocols = {path.resolve() for path in study.protocols.values()}
+    data = [named for file in code for named in files_named_in(file) if named.resolve() not in protocols]
+
+    return packages(*tops - own) | Grant(read=(*code, *_compiled(code), *data), listed=packages(*own).listed)
+
+
+def _compiled(files: Iterable[Path]) -> list[Path]:
+    return [Path(cache_from_source(str(file))) for file in files if file.suffix == ".py"]

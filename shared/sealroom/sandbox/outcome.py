@@ -1,0 +1,50 @@
+"""What a run's canaries add up to. A run is as isolated as the weakest of its starts."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from sealroom.canonical import Frozen
+from sealroom.log.events import Barrier, Isolated, Role
+from sealroom.roles.policy import SERVICES
+from sealroom.sandbox.canary import TRIALS
+
+
+class Finding(Frozen):
+    barrier: Barrier
+    deed: str
+    refused: tuple[Role, ...]
+    allowed: tuple[Role, ...]
+
+
+class Isolation(Frozen):
+    sandboxed: bool
+    starts: int
+    mechanisms: tuple[str, ...]
+    findings: tuple[Finding, ...]
+
+    @classmethod
+    def of(cls, starts: Sequence[Isolated]) -> Self:
+        findings = []
+        for barrier, trial in TRIALS.items():
+            seen = {role: {start.held.get(role, {}).get(barrier) for start in starts} - {None} for role in SERVICES}
+            refused = tuple(role for role in SERVICES if seen[role] == {True})
+            allowed = tuple(role for role in SERVICES if False in seen[role])
+            findings.append(Finding(barrier=barrier, deed=trial.deed, refused=refused, allowed=allowed))
+        return cls(
+            sandboxed=all(f.refused and not f.allowed for f in findings if TRIALS[f.barrier].essential),
+            starts=len(starts),
+            mechanisms=tuple(dict.fromkeys(start.mechanism for start in starts)),
+            findings=tuple(findings),
+        )
+
+    @property
+    def sentence(self) -> str:
+        if not self.starts:
+            return "No sandbox was recorded."
+        gaps = "; ".join(f"{_named(f.allowed)} could {f.deed}" for f in self.findings if f.allowed)
+        state = f"{'Sandboxed' if self.sandboxed else 'Not sandboxed'} ({' and '.join(self.mechanisms)})"
+        return f"{state}{', but' if self.sandboxed else ':'} {gaps}." if gaps else f"{state}."
+
+
+def _named(roles: Sequence[Role]) -> str:
+    return f"the {roles[0]}" if len(roles) == 1 else "a role"

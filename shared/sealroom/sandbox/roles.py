@@ -1,0 +1,100 @@
+"""The sandbox of each role that runs as a local process, and the canary that proves it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from sealroom.log.events import Barrier, Role
+from sealroom.protocol import Protocol
+from sealroom.sandbox.entrance import Plan
+from sealroom.sandbox.grant import Grant
+from sealroom.sandbox.imports import file_of
+from sealroom.sandbox.needs import environment, packages, worker_grant
+from sealroom.study import load_study, module_of
+
+DATABASE_URL = "SEALROOM_DATABASE_URL"
+
+_PROXY_VARIABLES = [f"{scheme}_proxy" for scheme in ("http", "https", "all", "no")]
+_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+_NAMES_AND_CERTIFICATES = ("resolv.conf", "hosts", "host.conf", "gai.conf", "services", "ssl/certs", "pki/ca-trust")
+_NETWORK = Grant(
+    read=tuple(Path("/etc", name) for name in _NAMES_AND_CERTIFICATES),
+    use=(Path("/run/systemd/resolve"), Path("/run/nscd")),
+    network=True,
+)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one run keeps things."""
+
+    protocol: Protocol
+    canonical: bool
+    homes: Mapping[Role, Path]
+    public_keys: Path
+    private: Sequence[Path]
+    """What stays out of sight even inside a folder of code: run folders, and the user's own files."""
+    decoy_socket: Path
+
+    def plan(self, role: Role, peers: Mapping[str, Path], scratch: Path) -> Plan:
+        """`peers` are the sockets that the role may call."""
+        study = load_study(self.protocol.study)
+        code = worker_grant(self.protocol.study, role, self.protocol.access(role))
+        code = (code | Grant(hidden=(*self.private, scratch.parent))).without_hidden()
+        service = (packages(f"sealroom_{role}") | Grant(hidden=tuple(self.private))).without_hidden()
+        own = Grant(read=(self.public_keys,), write=(self.homes[role], scratch), use=tuple(peers.values()))
+        grant = code | service | own | self._outside(role)[0]
+        targets: dict[Barrier, list[str]] = {
+            "read": [str(home / "key") for other, home in self.homes.items() if other != role],
+            "write": [str(self.public_keys / role)],
+            "processes": [f"/proc/{os.getpid()}/environ"],
+            "signals": [str(os.getpid())],
+            "sockets": [str(self.decoy_socket)],
+        }
+        worker_targets: dict[Barrier, list[str]] = {}
+        if not grant.network:
+            targets["network"] = ["AF_INET", "AF_INET6"]
+        if role == "trainer":
+            secrets = [file_of(module_of(study.generate)), *study.protocols.values()]
+            targets["generator_code"] = [str(path) for path in secrets if path]
+        if study.functions_of(role):
+            # Each worker will keep its own part of this. Landlock lets nobody look inside a process outside the role.
+            grant |= Grant(read=(Path("/proc"),))
+            worker_targets = {"worker_read": [str(self.homes[role] / "key")], "worker_sockets": [str(peers["ledger"])]}
+        return Plan(
+            module=f"sealroom_{role}", grant=grant, targets=targets, worker_grant=code, worker_targets=worker_targets
+        )
+
+    def environment(self, role: Role, scratch: Path) -> dict[str, str]:
+        variables = environment(scratch, *self.protocol.access(role).variables, *self._outside(role)[1])
+        if load_study(self.protocol.study).portable:
+            from sealroom import kernel_cache
+
+            variables["SEALROOM_CACHE"] = str(kernel_cache.directory().parent)
+        return variables
+
+    def _outside(self, role: Role) -> tuple[Grant, Sequence[str]]:
+        """The two ways out of the run, each with the variables that configure it."""
+        if role == "confirmer" and self.canonical:
+            certificates = tuple(Path(os.environ[name]) for name in _CERTIFICATE_VARIABLES if os.environ.get(name))
+            variables = [*_PROXY_VARIABLES, *map(str.upper, _PROXY_VARIABLES), *_CERTIFICATE_VARIABLES]
+            return _NETWORK | Grant(read=certificates), variables
+        if role == "ledger" and (url := os.environ.get(DATABASE_URL)):
+            return _database(url), [DATABASE_URL, "PG*"]
+        return Grant(), []
+
+
+def _database(url: str) -> Grant:
+    address = urlsplit(url)
+    if address.scheme.startswith("sqlite"):
+        return Grant(write=(Path(unquote(address.path[1:])).absolute().parent,))
+    options = [value for values in parse_qs(address.query).values() for value in values]
+    options += [value for name, value in os.environ.items() if name.startswith("PG")]
+    named = tuple(Path(option) for option in options if option.startswith("/"))  # Certificates, or a socket's folder.
+    personal = (Path(os.path.expanduser(f"~/{name}")) for name in (".pgpass", ".pg_service.conf", ".postgresql"))  # noqa: PTH111
+    sockets = (
+        socket for folder in (*named, Path("/run/postgresql"), Path("/tmp")) for socket in folder.glob(".s.PGSQL.*")
+    )
+    return _NETWORK | Grant(read=(*filter(Path.is_file, named), *personal), use=tuple(filter(Path.is_socket, sockets)))

@@ -4,6 +4,7 @@ import hashlib
 import os
 import platform
 from functools import cache
+from importlib import import_module
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from sealroom.protocol import RuntimePart
 # The variables that can change arithmetic or which native code is loaded. Others may hold secrets.
 _VARIABLES = ("ATEN_", "DNNL_", "GLIBC_", "LD_", "MKL_", "NPY_", "NUMBA_", "OMP_", "ONEDNN_", "OPENBLAS_")
 _CPU_FIELDS = ("model name", "CPU implementer", "CPU part")
+# NumPy loads these on first use, which no study could be expected to know.
+_LAZY_MODULES = ("numpy.fft", "numpy.random")
 _MAX_CHANGES = 20
 
 
@@ -34,9 +37,11 @@ def machine_parts() -> dict[RuntimePart, str]:
 
 
 class Runtime:
-    """This process as it is now."""
+    """This process as it is now, once warm."""
 
     def __init__(self) -> None:
+        for module in _LAZY_MODULES:
+            import_module(module)
         self._listings: dict[RuntimePart, dict[str, str]] = {
             "packages": installed_versions(),
             "environment": {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES)},

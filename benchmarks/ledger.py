@@ -13,11 +13,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from itertools import count, islice
+from functools import partial
+from itertools import count, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ from sealroom.log import events
 from sealroom.log.entries import Entry, Signed, Statement
 from sealroom.protocol import Budget
 from sealroom.roles.identity import Identity, create_key
-from sealroom.roles.peer import Peer
+from sealroom.roles.peer import Peer, local_client
 from sealroom.roles.policy import ROLES
 from sealroom.roles.service import serve
 from sealroom.roles.settings import RoleSettings
@@ -47,6 +48,7 @@ from sealroom_ledger.shelf import MIGRATIONS, Additions
 CLIENTS = 32
 DOMAIN = Domain(phase="pilot", seed="0")
 DOCUMENT = b"{}"
+SCRATCH = "/var/tmp"  # /tmp is often in memory, where a commit would cost nothing.
 
 
 class Row(NamedTuple):
@@ -81,8 +83,10 @@ class Run:
         yield Book(store, self.roles["ledger"], self.settings.home)
         store.engine.dispose()
 
-    def signed_answers(self, client: int) -> Iterator[Signed]:
-        return (self.roles["oracle"].sign_statement(answer(client, turn)) for turn in count())
+    def signed_answers(self, turns: int) -> list[Iterator[Signed]]:
+        """Each client's statements, signed as they are taken."""
+        sign = self.roles["oracle"].sign_statement
+        return [map(sign, map(partial(answer, client), range(turns))) for client in range(CLIENTS)]
 
     def _opening(self) -> Iterator[tuple[events.Role, events.Event]]:
         digest, keys = sha256(DOCUMENT), self.roles["ledger"].public_keys
@@ -137,37 +141,42 @@ def server(run: Run, command: list[str]) -> Iterator[str]:
             stderr=subprocess.DEVNULL,
         ):
             listener.close()
+            local_client(f"unix:{path}").get("/")  # Any reply shows that it is up.
             yield path
     Path(path).unlink()
 
 
-def role_clients(run: Run, path: str, turns: int) -> float:
+def signed_calls(run: Run, turns: int) -> list[list[httpx.Request]]:
+    def call(signed: Signed) -> httpx.Request:
+        request = httpx.Request("POST", "http://sealroom/entries", json=signed.model_dump(mode="json"))
+        run.roles["oracle"].sign_call(request, "ledger")
+        return request
+
+    return [[*map(call, answers)] for answers in run.signed_answers(turns)]
+
+
+def in_threads(send: Callable[[Any], object], work: Iterable[Iterable[Any]]) -> None:
+    with ThreadPoolExecutor(CLIENTS) as threads:
+        list(threads.map(lambda own: [send(item) for item in own], work))
+
+
+def role_clients(run: Run, path: str, turns: int) -> Callable[[], None]:
     """Threads that do what a role does for each call: sign a statement, sign the call, and send it with httpx."""
     peer = Peer(run.roles["oracle"], "ledger", f"unix:{path}")
-    answers = [run.signed_answers(client) for client in range(CLIENTS)]
-
-    def rate(calls: int) -> float:
-        started = time.perf_counter()
-        with ThreadPoolExecutor(CLIENTS) as threads:
-            list(threads.map(lambda own: [peer.post("/entries", signed) for signed in islice(own, calls)], answers))
-        return CLIENTS * calls / (time.perf_counter() - started)
-
-    rate(2)
-    return rate(turns)
+    return lambda: in_threads(partial(peer.post, "/entries"), run.signed_answers(turns))
 
 
-def lean_clients(run: Run, path: str, turns: int) -> float:
-    """Sockets that send the same calls, signed beforehand, so that the server alone sets the pace."""
+def httpx_clients(run: Run, path: str, turns: int) -> Callable[[], None]:
+    """Threads that each send calls, signed beforehand, with an httpx client of their own."""
+    work = [product([local_client(f"unix:{path}")], calls) for calls in signed_calls(run, turns)]
+    return lambda: in_threads(lambda pair: pair[0].send(pair[1]).raise_for_status(), work)
 
-    def wire(signed: Signed) -> bytes:
-        body = signed.model_dump_json().encode()
-        call = httpx.Request(
-            "POST", "http://sealroom/entries", content=body, headers={"content-type": "application/json"}
-        )
-        run.roles["oracle"].sign_call(call, "ledger")
-        return b"\r\n".join(
-            [b"POST /entries HTTP/1.1", *(b"%s: %s" % header for header in call.headers.raw), b"", body]
-        )
+
+def socket_clients(run: Run, path: str, turns: int) -> Callable[[], None]:
+    """Sockets that send the bytes of those calls. They cost next to nothing, so the server alone sets the pace."""
+
+    def wire(call: httpx.Request) -> bytes:
+        return b"\r\n".join([b"POST /entries HTTP/1.1", *map(b": ".join, call.headers.raw), b"", call.content])
 
     async def client(calls: list[bytes]) -> None:
         reader, writer = await asyncio.open_unix_connection(path)
@@ -178,26 +187,25 @@ def lean_clients(run: Run, path: str, turns: int) -> float:
             await reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0]))
         writer.close()
 
-    async def rate(calls: list[list[bytes]]) -> float:
-        started = time.perf_counter()
-        await asyncio.gather(*map(client, calls))
-        return sum(map(len, calls)) / (time.perf_counter() - started)
+    async def everyone() -> None:
+        await asyncio.gather(*map(client, work))
 
-    calls = [[*map(wire, islice(run.signed_answers(client), 2 + turns))] for client in range(CLIENTS)]
-    uvloop.run(rate([own[:2] for own in calls]))
-    return uvloop.run(rate([own[2:] for own in calls]))
+    work = [[*map(wire, calls)] for calls in signed_calls(run, turns)]
+    return lambda: uvloop.run(everyone())
 
 
-def append_rows(turns: int = 100) -> list[Row]:
+def append_rows(turns: int = 60) -> list[Row]:
     """The baseline is a bare FastAPI echo. Each client waits for one reply before it sends its next call."""
     rows = []
-    for name, clients in ("appends, the roles' client", role_clients), ("appends, signed beforehand", lean_clients):
-        with tempfile.TemporaryDirectory() as folder:
+    for name, clients in ("the roles' client", role_clients), ("httpx", httpx_clients), ("sockets", socket_clients):
+        with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
             run, rates = Run(Path(folder)), []
             for command in [__file__, "--only", "echo"], ["-P", "-m", "sealroom_ledger"]:
                 with server(run, command) as path:
-                    rates.append(clients(run, path, turns))
-            rows.append(Row(name, "calls/s", *rates))
+                    send_all, started = clients(run, path, turns), time.perf_counter()
+                    send_all()
+                    rates.append(CLIENTS * turns / (time.perf_counter() - started))
+            rows.append(Row(f"appends, {name}", "calls/s", *rates))
     return rows
 
 
@@ -240,7 +248,7 @@ def questions(history: History) -> dict[str, Callable[[int], object]]:
 
 def query_rows(small: int = 10_000, large: int = 1_000_000, repeats: int = 60) -> list[Row]:
     """The baseline is the small ledger. These time the query layer itself; HTTP would add the same to both."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
         runs = {size: Run(Path(folder, str(size))) for size in (small, large)}
         for size, run in runs.items():
             with run.book() as book:

@@ -26,6 +26,7 @@ from sealroom.workers.tasks import Result, Task
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 # Relative, so it is each worker's own. Numba refuses `cache=True` where it can write nowhere.
 _OWN_CACHE = {"NUMBA_CACHE_DIR": ".numba"}
+_STDERR = 2
 
 Read = Callable[[str], bytes]
 Ask = Callable[[bytes], bytes]
@@ -141,6 +142,7 @@ class _Parent:
                 [sys.executable, "-P", "-m", "sealroom.workers.parent", *arguments],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
+                stdout=_STDERR,  # What study code prints is no part of a command's own output.
                 env=environment(charter.scratch, *task.access.variables) | _ONE_THREAD | _OWN_CACHE,
             )
 

@@ -5,7 +5,6 @@ It is found through the dist-info folder beside it, as an installed third-party 
 
 import os
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +77,7 @@ def answer(job):
 
 
 def fit(job):
+    print(f"fitting {job.arm} {job.seed} in process {os.getpid()}", flush=True)
     match job.protocol.training.misbehave:
         case "raise":
             raise ValueError("the loss went up")
@@ -87,9 +87,6 @@ def fit(job):
             job.ask({"row": 0, "weights": [0.5]})
         case "read another file":
             job.data._read("0" * 64)
-        case "wait":
-            while Path(os.environ["TOY_WAIT_WHILE"]).exists():
-                time.sleep(0.05)
     replies = [job.ask({"row": 4 + n}) for n in range(job.protocol.training.questions) if job.arm == "asker"]
     slope = job.data.load("labels.npy")[0] // job.data.load("x.npy")[0]
     seen = {"files": sorted(job.data), "protocol": sorted(job.protocol.model_dump()), "seed": str(job.seed)}

@@ -33,7 +33,7 @@ def test_a_study_without_figures_gets_a_whole_report(page, finished):
     assert page.inner_text(".explanation") == "4 fits found the slope."
     assert rows(page, "#criteria") == [["replicas_agree", "yes", "yes", "pass"], ["exact_fits", "4", "≥ 4", "pass"]]
     stages = [row[:2] for row in rows(page, "#timeline")]
-    assert stages == [["Pilot", "2"], ["Agreement", "1"], ["Development", "6"], ["Freeze", "3"], ["Confirmation", "6"]]
+    assert stages == [["Pilot", "2"], ["Agreement", "1"], ["Development", "6"], ["Freeze", "4"], ["Confirmation", "6"]]
     assert [row[:3] for row in rows(page, "#budgets")] == [["labels", "41", "7 of 7"], ["oracle_calls", "9", "3 of 3"]]
     assert page.locator("#fits dt").all_inner_texts() == ["Replay on any CPU"]
     assert len(rows(page, "#fits")) == 7

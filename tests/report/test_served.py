@@ -11,8 +11,11 @@ from harness import COMMAND, entries
 from markupsafe import escape
 from report.samples import NASTY
 
+from sealroom.amendments import difference
+from sealroom.canonical import canonical, sha256
+from sealroom.decision import Change
 from sealroom.log.entries import Entry, Statement
-from sealroom.log.events import Call
+from sealroom.log.events import Amends, AttemptFailed, Call
 from sealroom.report.activity import MAX_SETBACKS_SHOWN
 from sealroom.roles.identity import Identity
 from sealroom.roles.settings import RoleSettings
@@ -53,6 +56,15 @@ class Live:
 
     def identity(self, role):
         return Identity.load(role, self.folder.home(role), self.folder.public_keys)
+
+    def say(self, role, *events, revision=0):
+        sign = self.identity(role).sign_statement
+        statements = [sign(Statement(role=role, caller=None, revision=revision, event=event)) for event in events]
+        assert all(isinstance(outcome, int) for outcome in self.book.append(statements))
+
+    def keep(self, data):
+        self.book.store.put({sha256(data): data})
+        return sha256(data)
 
     def run_until(self, kind):
         record = self.folder.record
@@ -132,7 +144,7 @@ def test_a_live_page_reloads_until_the_decision(live):
     assert (empty.status_code, "refresh" in empty.headers) == (409, True)
     live.run_until("freeze")
     midway = live.client.get("/")
-    assert "“Freeze”, with 1 of 3 steps done" in midway.text
+    assert "“Freeze”, with 1 of 4 steps done" in midway.text
     assert "refresh" in midway.headers
     live.run_until("decision")
     decided = live.client.get("/")
@@ -140,11 +152,35 @@ def test_a_live_page_reloads_until_the_decision(live):
     assert "refresh" not in decided.headers
 
 
+def test_an_amendment_keeps_the_earlier_verdict_and_attempt_in_view(page, live):
+    live.run_until("decision")
+    evidence = live.folder.evidence()
+    frozen = evidence.revision.frozen
+    protocol = live.keep(canonical(evidence.document(frozen.protocol) | {"seeds": [3]}))
+    changed = live.keep(difference([Change(key="seeds", old=[1, 2], new=[3])]))
+    amends = Amends(parent=frozen.protocol, reason=NASTY, difference=changed, after_results=False)
+    live.say("conductor", frozen.model_copy(update={"protocol": protocol, "amends": amends}), revision=1)
+    page.set_content(live.client.get("/").text)
+    latest = page.locator("#amendments li").last
+    assert latest.locator(".label").text_content() == "after results"
+    assert "whose verdict was GO" in latest.inner_text()
+    assert latest.locator("td").all_inner_texts() == ["seeds", "[1, 2]", "[3]"]
+    assert "1 other attempt" in page.inner_text(".flags")
+    assert page.locator("#confirmation td").all_inner_texts()[::4] == ["revision 0", "GO"]
+    assert page.locator("#timeline tbody tr").count() == 1
+
+
+def test_a_failed_attempt_is_shown_as_final(live):
+    live.run_until("witness")
+    live.say("confirmer", AttemptFailed(receipt=live.keep(b"{}"), reason="the pulse is not signed"))
+    reply = live.client.get("/")
+    assert "ended without a decision: the pulse is not signed" in reply.text
+    assert "refresh" not in reply.headers
+
+
 def test_refusals_are_all_counted_and_the_first_are_shown(live):
     live.run_until("protocol")
-    oracle = live.identity("oracle")
-    calls = [Call(kind=kind, route=NASTY, detail=NASTY) for kind in ["failure"] + ["refusal"] * 1001]
-    live.book.append([oracle.sign_statement(Statement(role="oracle", caller=None, revision=0, event=c)) for c in calls])
+    live.say("oracle", *(Call(kind=kind, route=NASTY, detail=NASTY) for kind in ["failure"] + ["refusal"] * 1001))
     report = live.client.get("/").text
     assert "1,001 refused calls and 1 failed call." in report
     assert report.count("unknown → oracle") == MAX_SETBACKS_SHOWN

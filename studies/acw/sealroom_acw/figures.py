@@ -1,0 +1,217 @@
+"""ACW's part of the report. Every seed is shown, and no depths are pooled (protocol sections 7 and 8)."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
+from itertools import product
+from operator import attrgetter
+from statistics import median
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from sealroom.cells import Phase
+from sealroom.evidence import Evidence
+from sealroom.report.blocks import PALETTE, Block, Plot, Table
+from sealroom.report.plots import panel
+from sealroom_acw.criteria import domain_rules
+from sealroom_acw.findings import Findings
+from sealroom_acw.plan import scored_fits
+from sealroom_acw.protocol import AcwProtocol
+from sealroom_acw.reports import Measurements, Score, Tally
+from sealroom_acw.results import PHASES
+
+BLUE, ORANGE, GREY = PALETTE[0], PALETTE[1], PALETTE[-1]
+METRICS = {"scalar": ("Scalar accuracy", BLUE), "exact": ("State exactness", ORANGE)}
+BY_PHASE: dict[Phase, dict[str, Any]] = {
+    "development": {"marker": "o", "markersize": 3, "linewidth": 0.9, "clip_on": False},
+    "confirmation": {"marker": "^", "markerfacecolor": "none", "linestyle": "--", "linewidth": 0.9, "clip_on": False},
+}
+CHANCE: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1, "label": "Chance"}
+THRESHOLD: dict[str, Any] = {"color": "black", "linewidth": 0.9, "label": "Threshold"}
+ROLE_ORDER = ("treatment", "uniform", "gate", "control", "reference")
+INTERVENTIONS = {
+    "donor_following": "Answers that follow a donor's packet",
+    "shuffled_packets": "Answers still right with packets shuffled (must stay low)",
+    "new_reader_scalar": "New reader: scalar accuracy at its worst depth",
+    "new_reader_exact": "New reader: state exactness at its worst depth",
+}
+
+
+def figures(protocol: AcwProtocol, evidence: Evidence) -> Iterator[Block]:
+    found = Findings.gather(protocol, evidence)
+    arms = [arm for role in ROLE_ORDER for arm in protocol.arms if arm.role == role and found.scores[arm.name]]
+    if not arms:
+        return
+    names = [str(arm.name) for arm in arms]
+    yield _accuracy_by_depth(found, names)
+    yield _medians(found, names)
+    yield _loss(found, names)
+    yield _label_efficiency(found)
+    yield _interventions(found, names)
+    yield _structure(found, names)
+    yield _resources(found, names, evidence)
+
+
+def _accuracy_by_depth(found: Findings, arms: Sequence[str]) -> Plot:
+    protocol, panels = found.protocol, []
+    depths = protocol.histories.depths
+    for arm in arms:
+        role = protocol.arm(arm).role
+        axes = _shares(panel(f"{arm} ({role})", x="Depth", width="third", height=1.95))
+        axes.set_xticks(range(len(depths)), map(str, depths))
+        bars = [protocol.thresholds.gate] if role == "gate" else protocol.thresholds.depths
+        for metric, (name, colour) in METRICS.items():
+            for phase in PHASES:
+                for score in found.of(arm, phase):
+                    shares = [getattr(score.at(depth), metric) for depth in depths]
+                    axes.plot(shares, color=colour, label=f"{name}, {phase}", **BY_PHASE[phase])
+            places, heights = [depths.index(bar.depth) for bar in bars], [getattr(bar, metric) for bar in bars]
+            axes.plot(places, heights, "_", markersize=14, mew=1.4, color=colour, label=f"{name}, threshold")
+        axes.axhline(_chance(found), **CHANCE)
+        axes.set_xlim(-0.4, len(depths) - 0.6)
+        panels.append(axes)
+    return Plot(
+        title="Accuracy by depth",
+        caption=(
+            "One line for each seed. Scalar accuracy is the share of answers that are right; state exactness is the "
+            f"share of histories with all {protocol.domain.public_queries} answers right. Training saw depths up to "
+            f"{protocol.histories.train_depth}. The gate has its own thresholds; other panels show the treatment's."
+        ),
+        panels=panels,
+    )
+
+
+def _medians(found: Findings, arms: Sequence[str]) -> Table:
+    depth, columns = found.protocol.evaluation.primary_depth, list(product(PHASES, METRICS))
+
+    def cell(arm: str, phase: Phase, metric: str) -> str | None:
+        shares = [getattr(score.at(depth), metric) for score in found.of(arm, phase)]
+        return _percent(median(shares)) if shares else None
+
+    return Table(
+        title=f"Medians at depth {depth}",
+        caption=f"The treatment's last figure is the primary endpoint. Chance for one answer is {_chance(found):.2%}.",
+        columns=["Arm", "Role", *(f"{phase.capitalize()}, {metric}" for phase, metric in columns)],
+        rows=[[arm, found.protocol.arm(arm).role, *(cell(arm, *column) for column in columns)] for arm in arms],
+    )
+
+
+def _loss(found: Findings, arms: Sequence[str]) -> Plot:
+    panels = []
+    for arm in arms:
+        axes = panel(arm, x="Updates", width="third", height=1.7)
+        for phase, colour in zip(PHASES, (BLUE, ORANGE), strict=True):
+            for curve in (score.loss_curve for score in found.of(arm, phase)):
+                updates, losses = [point.updates for point in curve], [point.loss for point in curve]
+                axes.plot(updates, np.array(losses, float), color=colour, linewidth=0.8, label=f"A {phase} seed")
+        axes.axhline(math.log(found.protocol.domain.field_size), **CHANCE)
+        axes.set_ylim(0, 1.08 * axes.dataLim.y1)
+        panels.append(axes)
+    caption = "Each round adds labels that are new to the arm. The gate's loss also has a term for the true states."
+    return Plot(title="Training loss", caption=caption, panels=panels)
+
+
+def _label_efficiency(found: Findings) -> Plot:
+    protocol = found.protocol
+    panels = {metric: _shares(panel(name, x="Labels", height=2.3)) for metric, (name, _) in METRICS.items()}
+    curricula = {
+        "Counterexample-guided": (protocol.arm_in("treatment"), PALETTE[2]),
+        "Uniform": (protocol.arm_in("uniform"), PALETTE[3]),
+    }
+    for (metric, axes), (name, (arm, colour)), phase in product(panels.items(), curricula.items(), PHASES):
+        for score in found.of(arm, phase):
+            shares = [getattr(checkpoint.accuracy, metric) for checkpoint in score.checkpoints]
+            axes.plot(protocol.checkpoint_labels, shares, color=colour, label=f"{name}, {phase}", **BY_PHASE[phase])
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+    panels["scalar"].axhline(_chance(found), **CHANCE)
+    panels["exact"].axhline(protocol.thresholds.label_efficiency, **THRESHOLD)
+    return Plot(
+        title="Label efficiency",
+        label="secondary",
+        caption=(
+            f"The treatment at depth {protocol.evaluation.primary_depth} after each round, under both curricula. "
+            "Their label counts are compared only if both cross the threshold."
+        ),
+        panels=list(panels.values()),
+    )
+
+
+def _interventions(found: Findings, arms: Sequence[str]) -> Plot:
+    panels = []
+    for rule in (rule for rule in domain_rules(found.protocol) if rule.name in INTERVENTIONS):
+        axes = panel(INTERVENTIONS[rule.name], height=0.5 + 0.19 * len(arms))
+        for phase, offset in zip(PHASES, (-0.15, 0.15), strict=True):
+            points = [(rule.measure(s), row + offset) for row, arm in enumerate(arms) for s in found.of(arm, phase)]
+            if points:
+                style: dict[str, Any] = BY_PHASE[phase] | {"linestyle": "none", "color": BLUE}
+                axes.plot(*zip(*points, strict=True), label=f"A {phase} seed", **style)
+        if rule.name != "new_reader_exact":
+            axes.axvline(_chance(found), **CHANCE)
+        axes.axvline(float(rule.threshold), **THRESHOLD)
+        axes.set(xlim=(-0.03, 1.03), ylim=(len(arms) - 0.5, -0.5))
+        axes.set_yticks(range(len(arms)), arms)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        panels.append(axes)
+    caption = "Does the packet carry the state? Only the treatment is held to the thresholds."
+    return Plot(title="Interventions", caption=caption, panels=panels)
+
+
+def _structure(found: Findings, arms: Sequence[str]) -> Table:
+    tests: dict[str, Callable[[Score], Tally | None]] = {
+        "Unchanged by a source swap": attrgetter("interventions.source_swap"),
+        "Equivalent words agree": attrgetter("interventions.equivalent_words"),
+        "Distinct words separate": attrgetter("interventions.distinct_words"),
+        "Legal writes": attrgetter("legal_writes"),
+    }
+    return Table(
+        title="Structural checks",
+        caption="Each arm's worst seed. An arm that keeps its source may follow it. Only addressed writes are checked.",
+        columns=["Arm", *tests],
+        rows=[[arm, *(_worst(map(test, found.scores[arm].values())) for test in tests.values())] for arm in arms],
+    )
+
+
+def _resources(found: Findings, arms: Sequence[str], evidence: Evidence) -> Table:
+    rows = []
+    for arm in arms:
+        fits = [fit for fit in scored_fits(found.protocol, list(found.scores[arm])) if fit.arm == arm]
+        step = median(Measurements.model_validate(evidence.measurements(f)).training_step.wall_seconds for f in fits)
+        used = found.scores[arm][fits[0].domain].resources
+        counts = (used.parameters, used.persistent_bytes, used.transient_bytes)
+        work = (used.training_step.flops / 1e6, used.inference_batch.flops / 1e6, step * 1e3)
+        rows.append([arm, *(f"{count:,}" for count in counts), *(f"{x:,.1f}" for x in (used.semantic_bits, *work))])
+    return Table(
+        title="What each arm costs",
+        caption=(
+            f"Bytes and bits are for one history, FLOPs and time for a batch of {found.protocol.training.batch}. "
+            "FLOPs are as the operators declare them on the first seed; time is the median over seeds."
+        ),
+        columns=[
+            *("Arm", "Parameters", "Persistent bytes", "Transient bytes", "Semantic bits"),
+            *("Training MFLOPs", "Inference MFLOPs", "Training step, ms"),
+        ],
+        rows=rows,
+    )
+
+
+def _chance(found: Findings) -> float:
+    return 1 / found.protocol.domain.field_size
+
+
+def _shares(axes: Axes) -> Axes:
+    axes.set(ylim=(-0.04, 1.04), yticks=(0, 0.5, 1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return axes
+
+
+def _worst(tallies: Iterable[Tally | None]) -> str | None:
+    shares = [Fraction(tally.hits, tally.total) for tally in tallies if tally and tally.total]
+    return _percent(min(shares)) if shares else None
+
+
+def _percent(share: Fraction) -> str:
+    """Rounded down, so that 100% means every case."""
+    return f"{math.floor(share * 10_000) / 100:.2f}%"

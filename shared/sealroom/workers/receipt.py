@@ -5,17 +5,25 @@ import platform
 import resource
 import sys
 import time
+from functools import cache
 
 import psutil
 from pydantic import JsonValue
 
 from sealroom.cpus import usable_cpus
 from sealroom.log.events import Fingerprint, Receipt
+from sealroom.provenance.fingerprint import machine_parts
+
+
+@cache
+def _cpu() -> str:
+    """Libraries pick their kernels by CPU model, so another model is another runtime. Only Linux names it."""
+    return machine_parts()["cpu"] if psutil.LINUX else platform.machine()
 
 
 def runtime() -> dict[str, JsonValue]:
     """What the job's arithmetic rests on. Only libraries that the study's own code loaded are named."""
-    facts: dict[str, JsonValue] = {"python": platform.python_version(), "machine": platform.machine()}
+    facts: dict[str, JsonValue] = {"python": platform.python_version(), "machine": platform.machine(), "cpu": _cpu()}
     facts |= {name: str(sys.modules[name].__version__) for name in ("numpy", "numba", "torch") if name in sys.modules}
     if portable := sys.modules.get("sealroom.portable"):
         facts |= portable.runtime()

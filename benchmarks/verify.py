@@ -34,7 +34,7 @@ def write_padded(run: Path, size: int, path: Path) -> None:
     sys.path += [str(TESTS), str(TESTS / "toy")]
     from audit.forgery import Forgery
 
-    forgery = Forgery(run)
+    forgery = Forgery(run).unseal()
     last = [entry for entry in forgery.entries if entry["statement"]["event"]["kind"] == "answer"][-1]
     statement, cut = last["statement"], last["index"] + 1
 

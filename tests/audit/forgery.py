@@ -48,6 +48,12 @@ class Forgery:
         """Change the document that an event's field points to."""
         event[field] = self.put(json.loads(self.read(event[field])) | changes)
 
+    def unseal(self):
+        """Make it a run without confirmation. Otherwise the witness would expose any change before the freeze."""
+        self.amend(self.event("protocol"), "protocol", confirmation=None)
+        self.entries = [*self.entries[: self.entry("freeze")["index"]], self.entry("decision")]
+        return self
+
     def sign(self, size, root):
         ledger = self.identities["ledger"]
         signer = Signer(ledger_verifier(ledger.public_keys["ledger"]).name, ledger.key)

@@ -6,11 +6,11 @@ import textwrap
 import pytest
 from audit.bundles import verified
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from harness import artifact, events
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sealroom.audit.anchors import read_anchors
-from sealroom.confirmation import authorization_in
 from sealroom.errors import EvidenceError, InputError
 from sealroom.log.reader import ledger_verifier
 from sealroom.record import RecordFolder
@@ -44,7 +44,7 @@ def test_another_ledgers_key_or_checkpoint_is_refused(bundle, saved):
 
 
 def test_a_forked_history_passes_alone_and_fails_against_an_earlier_checkpoint(forgery, saved, tmp_path):
-    whole = forgery.entries
+    whole = forgery.unseal().entries
     forgery.entries = whole[:20]
     earlier = saved(RecordFolder(forgery.write(tmp_path / "earlier")).checkpoint())
     forgery.entries = whole
@@ -68,11 +68,11 @@ def test_an_empty_checkpoint_vouches_for_nothing(bundle, forgery, saved):
 
 
 def test_trust_roots_decide_whose_pulse_counts(run, bundle, saved):
-    own = authorization_in(verified(run).revisions[-1])[1].target.accepted
-    roots = saved(production_roots().model_copy(update={"beacon": own}).model_dump_json(), "roots.json")
-    assert not any("chose its own beacon" in caveat for caveat in verified(bundle, roots).unanchored)
+    own = saved(artifact(run, events(run, "witness")[0]["roots"]), "own.json")
+    assert not any("chose its own beacon" in caveat for caveat in verified(bundle, own).unanchored)
+    with_nist = read_anchors([own]).roots.model_copy(update={"beacon": production_roots().beacon})
     with pytest.raises(EvidenceError, match="Pulse failed"):
-        verified(bundle, saved(production_roots().model_dump_json(), "roots.json"))
+        verified(bundle, saved(with_nist.model_dump_json(), "roots.json"))
 
 
 @pytest.mark.parametrize(

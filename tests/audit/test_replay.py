@@ -66,9 +66,8 @@ def test_better_weights_pass_verify_and_fail_replay(forgery, tmp_path):
 
 @pytest.fixture(scope="module")
 def lies(run, tmp_path_factory):
-    """One run with many lies, as replay finds it, and the IDs of its two confirmation fits."""
-    forgery = Forgery(run)
-    modest, opaque = confirmation_fits(forgery)
+    """What replay finds in one run with many lies."""
+    forgery = Forgery(run).unseal()
     forgery.amend(forgery.event("dataset", "development/2"), "manifest", sealed={"slope.npy": "0" * 64})
     forgery.event("answer", "pilot/0/asker/1")["reply"] = forgery.put({"asked": 1, "y": 0})
     forgery.entry("answer", "pilot/0/asker/2")["statement"]["charges"] = {}
@@ -81,11 +80,13 @@ def lies(run, tmp_path_factory):
     forgery.event("fit", "development/1")["order"] = release["order"]
     forgery.entry("release", "development/1")["statement"]["charges"] = {"labels": 1}
 
-    modest["replay"], modest["receipt"]["runtime"]["python"], opaque["replay"] = "same_runtime", "2.7", "none"
-    for fit in (modest, opaque):
-        swap_weights(forgery, fit["id"])
-    findings = replay(verified(forgery.write(tmp_path_factory.mktemp("lies"))), workers=2)
-    return outcomes(findings), {"modest": modest["id"], "opaque": opaque["id"]}
+    # Claiming that a fit repeats in fewer places than it does.
+    modest = forgery.event("fit", "pilot/0/asker/1")
+    modest["replay"], modest["receipt"]["runtime"]["python"] = "same_runtime", "2.7"
+    modest["files"]["seen.json"] = forgery.put({})
+    forgery.event("fit", "pilot/0/asker/2")["replay"] = forgery.event("fit", "development/1")["replay"] = "none"
+    swap_weights(forgery, "development/1")
+    return outcomes(replay(verified(forgery.write(tmp_path_factory.mktemp("lies"))), workers=2))
 
 
 @pytest.mark.parametrize(
@@ -94,18 +95,16 @@ def lies(run, tmp_path_factory):
         ("dataset", "development/2", "different", "slope.npy"),
         ("answers", "pilot/0/asker/1", "different", "round 0"),
         ("answers", "pilot/0/asker/2", "different", "oracle_calls (2 recorded, 3 due)"),
-        ("fit", "pilot/0/asker/2", "same", ""),
+        ("fit", "pilot/0/asker/2", "not retrained", ""),
         ("fit", "pilot/0/asker/3", "different", "its queries"),
         ("check", "agreement", "different", "its report"),
         ("labels", "development/1/learner", "different", "truth.npy, the charge for labels (1 recorded, 5 due)"),
-        ("fit", "modest", "different", "weights.safetensors"),
-        ("fit", "opaque", "not retrained", ""),
-        ("score", "opaque", "different", "its report"),
+        ("fit", "pilot/0/asker/1", "different", "seen.json"),
+        ("score", "development/1/learner", "different", "its report"),
     ],
 )
 def test_each_lie_is_found_in_its_own_job(lies, job, name, outcome, detail):
-    findings, ids = lies
-    finding = findings[job, ids.get(name, name)]
+    finding = lies[job, name]
     assert finding.outcome == outcome
     assert detail in finding.detail
 

@@ -8,6 +8,7 @@ import pytest
 from audit.bundles import verified
 from harness import sealroom
 
+from sealroom.audit.conduct import check_sandboxes
 from sealroom.audit.verify import STEPS
 from sealroom.errors import EvidenceError
 
@@ -46,6 +47,15 @@ def test_a_study_that_is_not_installed_does_not_pass(bundle):
     assert "Verified" not in done.stdout
 
 
+def test_only_a_canonical_run_must_have_been_sandboxed(forgery, tmp_path):
+    forgery.unseal().event("sandbox")["held"] = {}
+    audit = verified(forgery.write(tmp_path))
+    assert "Not sandboxed" in check_sandboxes(audit)[0]
+    audit.revisions[0].opened = audit.opened.model_copy(update={"standing": "canonical"})
+    with pytest.raises(EvidenceError, match=r"entry 1: .*needs a sandbox"):
+        check_sandboxes(audit)
+
+
 def test_a_forgery_that_changes_nothing_verifies(forgery, tmp_path):
     assert verified(forgery.write(tmp_path)).revisions[-1].decision.verdict == "GO"
 
@@ -62,7 +72,7 @@ def overspending(forgery):
 
 def hidden_settings(forgery):
     forgery.event("protocol")["settings"] = ["seeds=[1,2]"]
-    return "protocol", "", "changed with --set"
+    return "protocol", "", "only an exploratory run has settings"
 
 
 def nonsense_protocol(forgery):
@@ -128,11 +138,18 @@ def other_selection(forgery):
 
 def checkpoint_swapped_after_authorization(forgery):
     forgery.event("fit", "development/1")["files"]["seen.json"] = forgery.put({})
-    return "authorization", "", "differs in checkpoints.development/1/learner.seen.json"
+    return "authorization", "", "the history is forked"
+
+
+def checkpoints_left_open(forgery):
+    forgery.amend(forgery.event("authorization"), "authorization", checkpoints={})
+    return "authorization", "", "differs in checkpoints.development/1/learner"
 
 
 def known_pulse(forgery):
-    forgery.entry("freeze")["time"] = "2999-01-01T00:00:00Z"
+    authorized = forgery.event("authorization")
+    target = json.loads(forgery.read(authorized["authorization"]))["target"]
+    forgery.amend(authorized, "authorization", target=target | {"time": "2001-01-01T00:00:00Z"})
     return "authorization", "", "due before the freeze"
 
 
@@ -169,6 +186,7 @@ def other_verdict_in_the_entry(forgery):
         pulse_before_freeze,
         other_selection,
         checkpoint_swapped_after_authorization,
+        checkpoints_left_open,
         known_pulse,
         chosen_seeds,
         invented_pulse,

@@ -14,6 +14,7 @@ from sealroom.evidence import Evidence
 from sealroom.judgement import decision_of, selection_of
 from sealroom.log.events import BaseEvent
 from sealroom.log.state import Revision
+from sealroom.sandbox.outcome import Isolation
 from sealroom.study import study_names
 from sealroom.workers.briefs import order_for
 
@@ -81,6 +82,19 @@ def _check_orders(audit: Audit, evidence: Evidence, fit: Fit) -> None:
         if evidence.study.label:
             implied = implied.model_copy(update={"files": order.files | implied.files})
         require_same(audit, release, f"the order for {release.id}", order, implied)
+
+
+def check_sandboxes(audit: Audit) -> list[str]:
+    """The conductor reports on its own sandbox, so this catches a run that admits a gap, not one that hides it."""
+    found: dict[str, None] = {}
+    for evidence in audit.revisions:
+        if evidence.revision.datasets:
+            isolation = Isolation.of(evidence.revision.sandboxes)
+            needed = evidence.standing == "canonical" and not evidence.protocol.sandbox.optional
+            otherwise = f"a canonical run of this protocol needs a sandbox. {isolation.sentence}"
+            audit.require(isolation.sandboxed or not needed, evidence.revision.frozen, otherwise)
+            found[f"by the run's own account: {isolation.sentence}"] = None
+    return list(found) or ["no job has run"]
 
 
 def check_selections(audit: Audit) -> str:

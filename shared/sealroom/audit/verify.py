@@ -21,6 +21,7 @@ STEPS = (
     Step("Protocol", conduct.check_protocols),
     Step("Amendments", sealing.check_amendments),
     Step("Plan", conduct.check_plan),
+    Step("Sandbox", conduct.check_sandboxes),
     Step("Code", sealing.check_code),
     Step("Selection", conduct.check_selections),
     Step("Witness", sealing.check_authorizations),

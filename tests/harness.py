@@ -1,7 +1,9 @@
 """Running Sealroom as a user would, and reaching its services as one role or another."""
 
+import atexit
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -18,13 +20,20 @@ TOY_PATH = Path(__file__).parent / "toy"
 TOY_PROTOCOL = TOY_PATH / "toy_study" / "toy.toml"
 COMMAND = [str(Path(sys.executable).with_name("sealroom"))]
 
+# Bound but not listening. As the proxy of a command that could call the public services, it refuses every call.
+_NOWHERE = socket.socket()
+_NOWHERE.bind(("127.0.0.1", 0))
+atexit.register(_NOWHERE.close)
+_NO_INTERNET = dict.fromkeys(("https_proxy", "HTTPS_PROXY"), f"http://127.0.0.1:{_NOWHERE.getsockname()[1]}")
+_NO_INTERNET |= dict.fromkeys(("no_proxy", "NO_PROXY"), "")
+
 
 def sealroom(*arguments, expect=0, env=None, cwd=None):
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)],
         capture_output=True,
         text=True,
-        env=os.environ | (env or {}),
+        env=os.environ | (_NO_INTERNET if {"--canonical", "errand"} & {*arguments} else {}) | (env or {}),
         cwd=cwd,
         timeout=900,
     )

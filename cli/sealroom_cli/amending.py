@@ -31,7 +31,8 @@ def amend_run(folder: RunFolder, intent: Intent, reason: str, *, after_results: 
         intent = replace(intent, canonical=True, code=canonical(checkout_of(intent).fix(intent.path, code.outside)))
 
     def record(conductor: Conductor) -> None:
-        current = conductor.mirror.catch_up()  # A run that was killed may have got further than its folder shows.
+        conductor.mirror.save_all()  # A command that was killed may have got further than the folder shows.
+        current = conductor.mirror.catch_up()
         event, artifacts = _amendment(current, intent, reason, after_results)
         conductor.ledger.record(event, "conductor", current.revision.number + 1, artifacts=artifacts)
         conductor.mirror.save_all()

@@ -14,6 +14,7 @@ from sealroom.cells import Fit
 from sealroom.errands import Carried, Unanswered
 from sealroom.errors import InputError, SealroomError, UnavailableError
 from sealroom.log.events import Call, Isolated, Opened, Role, Started
+from sealroom.provenance.code import DIVERGENCE
 from sealroom.record import RecordFolder
 from sealroom.roles.identity import Identity
 from sealroom.roles.ledger_link import LedgerWriter
@@ -116,7 +117,7 @@ class Conductor:
             if self.lane:
                 self.lane.watch()
         except InputError as error:
-            self.ledger.record(Call(kind="refusal", route="code identity", detail=printable(str(error))), "conductor")
+            self.ledger.record(Call(kind="refusal", route=DIVERGENCE, detail=printable(str(error))), "conductor")
             raise
 
     def _take(self, step: Step, lanes: int) -> None:

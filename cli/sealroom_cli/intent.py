@@ -87,6 +87,8 @@ class Intent:
             problem = f"other inputs, which differ in {', '.join(differing_keys(frozen.inputs, wanted.inputs))}"
         elif evidence.standing != standing:
             problem = f"{evidence.standing} standing, and this one would be {self.standing}"
+        elif self.code and frozen.code != wanted.code:
+            problem = "other code"
         else:
             return
         raise InputError(

@@ -66,6 +66,9 @@ def show_summary(summary: Summary) -> None:
     if summary.verdict is None:
         for stage in summary.stages:
             console.print(f"  {stage.title}: {stage.done}/{stage.total} steps")
+        for attempt in summary.attempts[-1:]:
+            if attempt.revision is not None and attempt.outcome is None:
+                console.print(f"The authorized pulse is due at {attempt.pulse_time:%Y-%m-%d %H:%M %Z}.")
         console.print(f"No decision yet. Fits finished: {len(summary.fits)}.")
         return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)

@@ -258,3 +258,18 @@ def test_a_native_library_that_loads_during_a_job_stops_the_run(lab):
     lab.push()
     assert re.search(r"the runtime changed while pilot/0 ran: .*curses", lab.run(expect=1))
     assert not events(lab.folder, "dataset")
+
+
+@pytest.mark.slow
+def test_the_runtime_that_a_rehearsal_reports_can_be_pinned(lab):
+    lab.restore("new").append("src/toy_study/toy.toml", '[provenance]\npaths = ["src"]\n')
+    lab.sealroom("run", "toy", "--dir", "rehearsal")
+    pins = "".join(
+        f"{part} = {json.dumps(values)}\n" for part, values in status(lab.home / "rehearsal")["runtimes"].items()
+    )
+    lab.append("src/toy_study/toy.toml", f"[provenance.runtime]\n{pins}")
+    lab.push()
+    lab.append("README", "This is no longer scientific.\n")
+    lab.obey(lab.run())
+    lab.sealroom("recompute", "run", SLURMD_NODENAME="node2")
+    assert "ran with environment" in lab.sealroom("recompute", "run", SLURMD_NODENAME="node2", MKL_CBWR="AVX", expect=1)

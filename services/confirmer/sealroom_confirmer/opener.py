@@ -41,6 +41,7 @@ from sealroom.trust import STANDINS_URL, Endpoints, Outside, TrustRoots
 
 LONGEST_WAIT = timedelta(minutes=1)
 """A pulse that is due later than this is not waited for: the run pauses."""
+STALE_PULSE = timedelta(days=1)
 
 Done = tuple[events.Event, list[bytes]]
 
@@ -128,6 +129,8 @@ def _run(errand: Errand, client: httpx.Client) -> bytes:
 def _authorized(evidence: Evidence, reply: bytes, outside: Outside, checkpoint: str) -> Done:
     accepted = outside.roots.beacon
     latest = verify_latest(parse(PulseRecord, reply, "the reply"), outside.endpoints.beacon, accepted)
+    if datetime.now(UTC) - latest.time > STALE_PULSE:
+        raise EvidenceError(f"the beacon's latest pulse dates from {latest.time}, too long ago to count forward from")
     target = choose_target(latest, delay_of(evidence), rules_of(evidence).timestamp_rule, accepted)
     document = canonical(authorization_for(evidence, target, checkpoint))
     return events.Authorized(authorization=sha256(document), pulse_uri=target.uri), [document]

@@ -17,21 +17,23 @@ from sealroom.confirmation import (
     witnessed_time,
 )
 from sealroom.evidence import Evidence
+from sealroom.log.entries import Entry
+from sealroom.log.events import Call
 from sealroom.provenance.attempts import attempts_of, check_published
-from sealroom.provenance.code import Code, code_of, proof_of
+from sealroom.provenance.code import DIVERGENCE, Code, code_of, proof_of
 from sealroom.provenance.pilot import PilotChain
 from sealroom.trust import TrustRoots, production_roots
 
 
-def check_amendments(audit: Audit) -> str:
+def check_amendments(audit: Audit) -> list[str]:
     chain = []
     for evidence in audit.revisions:
         with audit.blaming(evidence.revision.frozen):
             chain = chain_of(evidence)
-    return "; ".join(map(str, chain)) or "none"
+    return [f"{len(chain) or 'none'} on record", *map(str, chain)]
 
 
-def check_code(audit: Audit) -> str:
+def check_code(audit: Audit) -> str | list[str]:
     found = []
     for evidence in audit.revisions:
         with audit.blaming(evidence.revision.frozen):
@@ -49,7 +51,12 @@ def check_code(audit: Audit) -> str:
             found.append(f"{committed.commit} holds the same code and the authorization")
     if found:
         audit.unanchored.append("That these commits were origin/main is the operator's word. Look for them there.")
-    return "; ".join(found) or "only a canonical run fixes its code"
+        for entry in map(Entry.model_validate_json, audit.record.lines(audit.checkpoint)):
+            if isinstance(call := entry.statement.event, Call) and call.route == DIVERGENCE:
+                audit.unanchored.append(
+                    f"At entry {entry.index} the code or HEAD had changed mid-run. Replay the fits."
+                )
+    return found or "only a canonical run fixes its code"
 
 
 def _check_pilot(audit: Audit, evidence: Evidence, code: Code) -> bool:
@@ -70,7 +77,7 @@ def _check_pilot(audit: Audit, evidence: Evidence, code: Code) -> bool:
     return True
 
 
-def check_authorizations(audit: Audit) -> str:
+def check_authorizations(audit: Audit) -> str | list[str]:
     times = []
     for evidence in audit.revisions:
         freeze, authorized, witness = (
@@ -102,7 +109,7 @@ def check_authorizations(audit: Audit) -> str:
             times.append(f"entries 0 to {covered - 1} were in a log by {time}, {hours:z.1f} hours before the pulse")
     if audit.opened.standing == "canonical" and not times:
         audit.unanchored.append("With no confirmation there is no outside timestamp, and the operator set every clock.")
-    return "; ".join(times) or "this run has none"
+    return times or "this run has none"
 
 
 def check_pulses(audit: Audit) -> str:
@@ -128,11 +135,11 @@ def check_pulses(audit: Audit) -> str:
     return f"the confirmation seeds come from {' and '.join(opened)}" if opened else "this run opened no pulse"
 
 
-def list_attempts(audit: Audit) -> str:
+def list_attempts(audit: Audit) -> list[str]:
     evidence = audit.revisions[-1]
     with audit.blaming(evidence.revision.frozen):
         attempts = attempts_of(evidence)
-    return "; ".join([f"{len(attempts)} on record", *map(str, attempts)])
+    return [f"{len(attempts) or 'none'} on record", *map(str, attempts)]
 
 
 def _roots(audit: Audit) -> TrustRoots | None:

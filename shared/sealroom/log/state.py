@@ -43,7 +43,7 @@ def _require(condition: object, otherwise: str) -> None:
 
 
 def check_runtime(cell: str, fingerprint: events.Fingerprint | None, pins: RuntimePins) -> None:
-    """In a canonical run, a job counts only if its runtime held still and is one that the protocol allows."""
+    """A job counts only if its runtime held still and is one that the protocol allows."""
     if fingerprint is None:
         raise EvidenceError(f"{cell} has no runtime fingerprint")
     _require(
@@ -125,9 +125,10 @@ class Revision:
         event = statement.event
         _require(self.decision is None, "the decision is final")
         _require(self.failure is None, "the attempt has failed")
-        if self.frozen.code and isinstance(event, _WITH_RECEIPT):
-            _require(self.allocation, f"{event.id} comes before the run says where it is")
-            check_runtime(event.id, event.receipt.fingerprint, self.frozen.runtime_pins)
+        if isinstance(event, _WITH_RECEIPT) and (self.frozen.code or event.receipt.fingerprint):
+            _require(self.allocation or not self.frozen.code, f"{event.id} comes before the run says where it is")
+            # Anyone may rehearse on their own machine, so the pins hold only for the record.
+            check_runtime(event.id, event.receipt.fingerprint, self.frozen.runtime_pins if self.frozen.code else {})
         self._check_budgets(statement)
         if isinstance(event, events.CellEvent):
             self._check_phase(event, statement.role)

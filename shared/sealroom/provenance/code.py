@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from sealroom.canonical import Frozen, canonical, sha256
 from sealroom.errors import EvidenceError
@@ -11,6 +10,9 @@ from sealroom.evidence import Evidence
 from sealroom.log.events import CommitId, Committed
 from sealroom.provenance.git import RECORDS, Commit, File, Objects
 from sealroom.trust import Outside
+
+DIVERGENCE = "code identity"
+"""The route of the refusal that the conductor logs when the code or HEAD changes under a running study."""
 
 
 class Code(Frozen):
@@ -47,7 +49,7 @@ class Code(Frozen):
 
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
-    return any(PurePosixPath(path).is_relative_to(folder) for folder in folders)
+    return any(folder == "." or f"{path}/".startswith(f"{folder}/") for folder in folders)
 
 
 def scientific_files(commit: Commit, paths: tuple[str, ...]) -> dict[str, File]:

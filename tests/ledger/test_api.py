@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import httpx
 import psutil
+import psycopg
 import pytest
 from harness import COMMAND, artifact, entries, events, sealroom, status, wait_until
 from ledger.fuzzing import fuzz
@@ -218,3 +219,27 @@ def test_a_runs_link_carries_the_token_unless_others_can_read_the_log(tmp_path, 
     printed = (tmp_path / "log").read_text()
     assert address in printed
     assert ((folder.home("ledger") / "auditor-token").read_text() in printed) == shown
+
+
+@pytest.mark.slow
+def test_a_run_on_postgresql_can_be_watched_at_the_link_that_it_prints(postgres, tmp_path):
+    url = postgres()
+    command, environment = [*COMMAND, "run", "toy", "--dir", tmp_path], os.environ | {"SEALROOM_DATABASE_URL": url}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as run:
+        address, token = next(filter(None, map(LINK.search, run.stderr))).groups()
+        with client(address, token) as auditor:
+            (dataset,) = wait_until(lambda: get(auditor, "/api/entries", kind="dataset", limit=1)["entries"])
+            run.send_signal(signal.SIGSTOP)  # Or the run might end before the page is drawn.
+            try:
+                assert "Recover a hidden slope" in auditor.get("/").raise_for_status().text
+            finally:
+                run.send_signal(signal.SIGCONT)
+        assert run.wait(300) == 0, run.stderr.read()
+    assert dataset in entries(tmp_path)
+    assert [file.name for file in tmp_path.rglob("*") if file.is_file() and token.encode() in file.read_bytes()] == [
+        "auditor-token"
+    ]
+    stores = {file.parent.name for file in tmp_path.glob("roles/*/store.sqlite")}
+    assert stores == {"generator", "oracle", "trainer", "confirmer", "adjudicator"}
+    with psycopg.connect(url) as connection:
+        assert connection.execute("SELECT count(*) FROM entries").fetchone() == (len(entries(tmp_path)),)

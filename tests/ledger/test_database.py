@@ -7,7 +7,7 @@ from itertools import count
 import httpx
 import psycopg
 import pytest
-from harness import entries, sealroom, status, wait_until
+from harness import wait_until
 from ledger.rig import Rig
 from sqlalchemy.exc import DatabaseError
 
@@ -193,15 +193,3 @@ def test_a_wrong_password_is_explained_and_not_repeated(postgres):
     with pytest.raises(InputError, match="password authentication failed") as refusal:
         open_database(postgres().replace("sealroom:", "sealroom:hunter2"), "me")
     assert "hunter2" not in str(refusal.value)
-
-
-@pytest.mark.slow
-def test_a_run_keeps_its_ledger_and_nothing_else_in_the_users_database(postgres, tmp_path):
-    url = postgres()
-    sealroom("run", "toy", "--dir", tmp_path, env={"SEALROOM_DATABASE_URL": url})
-    assert status(tmp_path)["verdict"] == "GO"
-    assert {file.parent.name for file in tmp_path.glob("roles/*/store.sqlite")} == {
-        *("generator", "oracle", "trainer", "confirmer", "adjudicator")
-    }
-    with psycopg.connect(url) as connection:
-        assert connection.execute("SELECT count(*) FROM entries").fetchone() == (len(entries(tmp_path)),)

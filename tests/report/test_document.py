@@ -44,7 +44,9 @@ def test_a_study_without_figures_gets_a_whole_report(page, finished):
 
 def test_what_weakens_a_result_is_flagged_beside_the_verdict(page, finished):
     page.goto((finished / "report.html").as_uri())
-    assert page.locator(".flags .label").all_text_contents() == ["exploratory", "amended", "prior inputs"]
+    flags = set(page.locator(".flags .label").all_text_contents())
+    assert flags - {"no sandbox"} == {"exploratory", "amended", "prior inputs"}
+    assert ("no sandbox" in flags) != page.inner_text("#isolation p").startswith("Sandboxed")
     assert page.locator("#amendments .label").all_text_contents() == ["before results", "after results"]
     assert sha256(TOY_PROTOCOL.read_bytes()) in page.inner_text("#inputs")
     assert "local stand-ins" in page.inner_text("#trust")

@@ -15,7 +15,7 @@ from sealroom.amendments import difference
 from sealroom.canonical import canonical, sha256
 from sealroom.decision import Change
 from sealroom.log.entries import Entry, Statement
-from sealroom.log.events import Amends, AttemptFailed, Call
+from sealroom.log.events import Amends, AttemptFailed, Call, Isolated
 from sealroom.report.activity import MAX_SETBACKS_SHOWN
 from sealroom.roles.identity import Identity
 from sealroom.roles.settings import RoleSettings
@@ -168,6 +168,14 @@ def test_an_amendment_keeps_the_earlier_verdict_and_attempt_in_view(page, live):
     assert "1 other attempt" in page.inner_text(".flags")
     assert page.locator("#confirmation td").all_inner_texts()[::4] == ["revision 0", "GO"]
     assert page.locator("#timeline tbody tr").count() == 1
+
+
+def test_a_role_that_got_out_of_its_sandbox_is_flagged(live):
+    live.run_until("protocol")
+    live.say("conductor", Isolated(mechanism="none", held={"trainer": {"read": False}}))
+    report = live.client.get("/").text
+    assert ">no sandbox<" in report
+    assert "<b>trainer</b>" in report
 
 
 def test_a_failed_attempt_is_shown_as_final(live):

@@ -21,6 +21,7 @@ from sealroom.protocol import Budget, Protocol
 from sealroom.provenance.attempts import attempts_of
 from sealroom.provenance.code import Code, code_of
 from sealroom.report.activity import Activity
+from sealroom.sandbox.outcome import Isolation
 from sealroom.study import function
 from sealroom.tlog.note import Checkpoint
 
@@ -72,6 +73,10 @@ class Overview:
     @cached_property
     def attempts(self) -> list[Attempt]:
         return attempts_of(self.evidence)
+
+    @cached_property
+    def isolation(self) -> Isolation:
+        return Isolation.of(self.evidence.revision.sandboxes)
 
     @cached_property
     def code(self) -> Code | None:

@@ -23,6 +23,7 @@ SECTIONS = {
     "timeline": "Timeline",
     "budgets": "Budgets",
     "refusals": "Refusals",
+    "isolation": "Isolation",
     "resources": "Resources",
     "fits": "Fits and replay",
     "inputs": "Inputs",

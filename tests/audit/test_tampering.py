@@ -106,6 +106,12 @@ def test_no_member_may_be_missing_or_longer(members, scratch, name):
     assert refusal(zipped(scratch, members | {name: members[name] + b"\0"}))
 
 
+def test_an_entry_has_one_spelling(members, scratch):
+    lines = lines_of(members)
+    lines[3] = json.dumps(json.loads(lines[3])).encode() + b"\n"
+    assert "entry 3: it is not in canonical form" in refusal(with_lines(scratch, members, lines))
+
+
 def test_a_changed_reply_names_its_entry(run, members, scratch):
     last = [entry for entry in entries(run) if entry["statement"]["event"]["kind"] == "answer"][-1]
     changed = members | {"transcripts": flipped(members["transcripts"], -2, 1)}

@@ -10,7 +10,9 @@ from harness import sealroom
 
 from sealroom.audit.conduct import check_sandboxes
 from sealroom.audit.verify import STEPS
+from sealroom.canonical import canonical
 from sealroom.errors import EvidenceError
+from sealroom.log.reader import LogReader
 
 
 def test_verify_prints_each_step_and_what_it_could_not_anchor(bundle):
@@ -54,6 +56,15 @@ def test_only_a_canonical_run_must_have_been_sandboxed(forgery, tmp_path):
     audit.revisions[0].opened = audit.opened.model_copy(update={"standing": "canonical"})
     with pytest.raises(EvidenceError, match=r"entry 1: .*needs a sandbox"):
         check_sandboxes(audit)
+
+
+def test_a_signature_outlives_a_new_field_with_a_default(forgery):
+    first, second = forgery.entries[:2]
+    del second["statement"]["event"]["settings"]
+    second["signature"] = forgery.identities["conductor"].key.sign(canonical(second["statement"])).hex()
+    log = LogReader()
+    log.add(canonical(first))
+    assert log.add(canonical(second)).statement.event.settings == ()
 
 
 def test_a_forgery_that_changes_nothing_verifies(forgery, tmp_path):

@@ -1,5 +1,6 @@
 """Reading a ledger without trusting it: every entry is rehashed, and checked for its signature, order and charges."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 
@@ -16,6 +17,8 @@ from sealroom.protocol import problems
 from sealroom.tlog.merkle import Frontier, leaf_hash
 from sealroom.tlog.note import Checkpoint, Verifier
 
+_CANONICAL_ENTRY = re.compile(rb'\{"index":[0-9]+,"signature":"[0-9a-f]+","statement":(.*),"time":"[^"]*"\}')
+
 
 @cache
 def _public_key(key: str) -> Ed25519PublicKey:
@@ -27,10 +30,11 @@ def ledger_verifier(key: str) -> Verifier:
     return Verifier.ed25519(f"sealroom/{key[:16]}", _public_key(key))
 
 
-def check_signature(signed: Signed, keys: Mapping[Role, str]) -> None:
-    role = signed.statement.role
+def check_signature(signed: Signed, keys: Mapping[Role, str], as_written: bytes | None = None) -> None:
+    """Give a stored statement `as_written`: encoding it again would add any field that has gained a default since."""
+    role, message = signed.statement.role, as_written or canonical(signed.statement)
     try:
-        _public_key(keys[role]).verify(bytes.fromhex(signed.signature), canonical(signed.statement))
+        _public_key(keys[role]).verify(bytes.fromhex(signed.signature), message)
     except (InvalidSignature, KeyError, ValueError):
         raise EvidenceError(f"it is not signed by the {role}") from None
 
@@ -52,7 +56,9 @@ class LogReader:
                 if self.keys not in (None, event.keys):
                     raise EvidenceError("it names other keys than this run's")
                 self.keys = event.keys
-            check_signature(entry, self.keys or {})
+            if not (written := _CANONICAL_ENTRY.fullmatch(line)):
+                raise EvidenceError("it is not in canonical form")
+            check_signature(entry, self.keys or {}, written[1])
             self.state.apply(entry.statement)
         except ValidationError as error:
             raise EvidenceError(f"entry {self.tree.size} is malformed: {problems(error.errors())[0]}") from error

@@ -1,0 +1,1 @@
+"""Does a reimplementation learn like its reference? See docs/parity.md."""

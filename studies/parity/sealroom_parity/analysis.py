@@ -1,0 +1,117 @@
+"""The protocol's statistics and readings, as a pure function of the curves.
+
+An auditor must get the same figures on another machine. Means and variances are exact until their last rounding, and
+the p-value is cut to fewer digits than any two builds of SciPy should differ in.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import mean, variance
+
+from scipy.special import stdtr
+
+from sealroom.author import Frozen
+from sealroom_parity.curves import Curve, Curves
+from sealroom_parity.protocol import SIDES, ParityProtocol, SideName
+
+NO_DIFFERENCE = "H2 or noise"
+MEANINGS = {
+    "H1": "the reference jumps at its final checkpoint, as an artifact of the run's end",
+    "H3": "the reference really does learn more, late in training",
+    "candidate ahead": "the candidate learns more, which is a difference too and needs investigating",
+    NO_DIFFERENCE: "neither a jump at the final checkpoint nor a significant difference",
+}
+
+
+class Comparison(Frozen):
+    """One statistic, taken for each run and then over seeds."""
+
+    reference: float
+    candidate: float
+    per_seed: dict[SideName, list[float]]
+    t: float | None
+    p: float
+    learns: bool
+    within_range: bool
+
+
+class Concordance(Frozen):
+    """How many of a side's runs are high at the earlier and the final checkpoint, and how often over the window."""
+
+    earlier: int
+    final: int
+    rate: float
+
+
+class Analysis(Frozen):
+    late: Comparison
+    s1: Comparison
+    concordance: dict[SideName, Concordance]
+    reading: str
+    reading_before_amendment: str
+
+
+def analyse(protocol: ParityProtocol, curves: Curves) -> Analysis:
+    late = _compare(protocol, curves, protocol.schedule.within(protocol.statistics.late))
+    concordance = {side: _concordance(protocol, curves.runs[side]) for side in SIDES}
+    reference, runs = concordance["reference"], len(protocol.seeds)
+    ends_high = reference.final / runs >= protocol.h1.min_share
+    differs = late.p < protocol.statistics.alpha
+
+    def reading(*, h1: bool) -> str:
+        holds = {
+            "H1": h1,
+            "H3": differs and late.reference > late.candidate,
+            "candidate ahead": differs and late.candidate > late.reference,
+        }
+        return " and ".join(name for name in holds if holds[name]) or NO_DIFFERENCE
+
+    return Analysis(
+        late=late,
+        s1=_compare(protocol, curves, protocol.statistics.s1),
+        concordance=concordance,
+        reading=reading(h1=ends_high and reference.rate <= protocol.h1.max_rate),
+        reading_before_amendment=reading(h1=ends_high and reference.earlier / runs <= reference.rate),
+    )
+
+
+def welch(first: Sequence[float], second: Sequence[float]) -> tuple[float | None, float]:
+    """Welch's t and its two-sided p. If neither sample varies there is no t, and p is 1 for equal means or else 0."""
+    difference = mean(first) - mean(second)
+    a, b = (variance(sample) / len(sample) for sample in (first, second))
+    if math.sqrt(a + b) <= abs(difference) * 1e-15:
+        return None, float(difference == 0)
+    t, share = difference / math.sqrt(a + b), a / (a + b)
+    freedom = 1 / (share * share / (len(first) - 1) + (1 - share) * (1 - share) / (len(second) - 1))
+    return t, float(f"{2 * stdtr(freedom, -abs(t)):.8g}")
+
+
+def _compare(protocol: ParityProtocol, curves: Curves, checkpoints: Sequence[int]) -> Comparison:
+    per_seed = {side: [mean(_at(protocol, run, checkpoints)) for run in curves.runs[side]] for side in SIDES}
+    reference, candidate = per_seed["reference"], mean(per_seed["candidate"])
+    t, p = welch(reference, per_seed["candidate"])
+    return Comparison(
+        reference=mean(reference),
+        candidate=candidate,
+        per_seed=per_seed,
+        t=t,
+        p=p,
+        learns=candidate >= min(reference),
+        within_range=min(reference) <= candidate <= max(reference),
+    )
+
+
+def _concordance(protocol: ParityProtocol, runs: Sequence[Curve]) -> Concordance:
+    rules, schedule = protocol.concordance, protocol.schedule
+
+    def high(checkpoints: Sequence[int]) -> list[bool]:
+        return [value >= rules.high for run in runs for value in _at(protocol, run, checkpoints)]
+
+    window = high(schedule.within(rules.window))
+    return Concordance(
+        earlier=sum(high([rules.earlier])), final=sum(high([schedule.rows])), rate=sum(window) / len(window)
+    )
+
+
+def _at(protocol: ParityProtocol, run: Curve, checkpoints: Sequence[int]) -> list[float]:
+    return [run.returns[protocol.schedule.checkpoints.index(rows)] for rows in checkpoints]

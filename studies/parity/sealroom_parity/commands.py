@@ -1,0 +1,88 @@
+"""The trainer's part: run one side's command for one seed, and take the curve that it writes."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from sealroom.author import FitJob, Fitted, InputError, JobError, ScoreJob
+from sealroom_parity.curves import Curve, curve_from, evaluations_in
+from sealroom_parity.protocol import ParityProtocol, TrainerView
+from sealroom_parity.tables import MAX_FILE_BYTES
+
+_CURVE = "curve"
+_EXAMPLES = {"numpy_cartpole": "cartpole/with_numpy.py", "plain_cartpole": "cartpole/plain_python.py"}
+_LOG_BYTES_KEPT, _LOG_BYTES_SHOWN = 1 << 16, 1500
+_SANDBOX_HINT = "A command starts in an empty folder, and can read only what sandbox.trainer.paths declares."
+
+
+def fit(job: FitJob[TrainerView]) -> Fitted:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, tempfile.TemporaryFile() as log:
+        output = Path(folder, _CURVE)
+        command = _arguments(job, output)
+        try:
+            _run(command, folder, log.fileno(), job.protocol.schedule.time_limit_seconds)
+            written = _read(output)
+            curve = _curve(job.protocol, job.arm, job.seed, written)
+        except (JobError, InputError) as fault:
+            printed = _tail(log.fileno(), _LOG_BYTES_SHOWN).decode(errors="replace").strip()
+            ending = f"Its output ended:\n{printed}" if printed else "It printed nothing."
+            raise JobError(f"{shlex.join(command)[:400]}\n{fault}\n{ending}") from fault
+        files = {_CURVE: written, "output.log": _tail(log.fileno(), _LOG_BYTES_KEPT)}
+    # The command's model stays its own, so the curve stands in for weights.
+    return Fitted({"returns": curve.returns}, files, replay="none")
+
+
+def score(job: ScoreJob[ParityProtocol]) -> Curve:
+    """Reads the file as the command wrote it, which is the step that a replay can repeat."""
+    return _curve(job.protocol, job.fit.cell.arm, int(job.fit.cell.domain.seed), job.fit.files[_CURVE])
+
+
+def _arguments(job: FitJob[TrainerView], output: Path) -> list[str]:
+    """Fill in each known {name}. Any other braces are the command's own."""
+    protocol = job.protocol
+    values = {
+        **{name: os.environ[name] for name in protocol.sandbox.trainer.variables if name in os.environ},
+        **{name: Path(__file__).parent / path for name, path in _EXAMPLES.items()},
+        **dict(protocol.schedule),
+        "python": sys.executable,
+        "seed": job.seed,
+        "output": output,
+    }
+    command = protocol.sides[job.arm].command
+    return [re.sub(r"\{(\w+)\}", lambda name: str(values.get(name[1], name[0])), argument) for argument in command]
+
+
+def _run(command: list[str], folder: str, log: int, seconds: int) -> None:
+    """Whatever the command leaves running ends with the worker."""
+    try:
+        code = subprocess.run(command, cwd=folder, stdout=log, stderr=log, timeout=seconds).returncode
+    except subprocess.TimeoutExpired:
+        raise JobError(f"The command ran past schedule.time_limit_seconds = {seconds}.") from None
+    except (OSError, ValueError) as error:
+        raise JobError(f"The command could not start: {error}. {_SANDBOX_HINT}") from error
+    if code < 0:
+        raise JobError(f"The command was killed by signal {-code}.")
+    if code:
+        raise JobError(f"The command exited with status {code}. {_SANDBOX_HINT}")
+
+
+def _read(output: Path) -> bytes:
+    if not output.is_file():
+        raise JobError("The command wrote no file at {output}.")
+    with output.open("rb") as file:
+        return file.read(MAX_FILE_BYTES + 1)
+
+
+def _curve(protocol: TrainerView, side: str, seed: int, written: bytes) -> Curve:
+    evaluations = list(evaluations_in("its curve", written, protocol.columns))
+    if stray := next((each for each in evaluations if each.seed not in (None, seed)), None):
+        raise InputError(f"{stray.place} is for seed {stray.seed}, not {seed}")
+    return curve_from(f"{side}, seed {seed}", evaluations, protocol.schedule)
+
+
+def _tail(log: int, size: int) -> bytes:
+    return os.pread(log, size, max(0, os.fstat(log).st_size - size))

@@ -1,0 +1,80 @@
+"""Evaluation curves, and how a file's rows become them. No checkpoint is ever filled in or averaged over."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from reprlib import repr as quoted
+
+from sealroom.author import Frozen, InputError
+from sealroom_parity.notation import MAX_MAGNITUDE, Notation, notation_of
+from sealroom_parity.protocol import Columns, Schedule, SideName
+from sealroom_parity.tables import Row, read_table
+
+_FAULTS_SHOWN = 8
+
+
+class Curve(Frozen):
+    returns: tuple[float, ...]
+    """One for each of the schedule's checkpoints."""
+    left_out: int = 0
+    """Evaluations at other rows than those."""
+
+
+class Curves(Frozen):
+    runs: dict[SideName, list[Curve]]
+    """In the order of the protocol's seeds."""
+    other_seeds: tuple[int, ...] = ()
+    """Seeds that were recorded but are not in the protocol."""
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    place: str
+    side: str | None
+    seed: int | None
+    rows: int
+    text: str
+    value: float | None
+    """None if `text` is not a number."""
+
+
+def evaluations_in(name: str, data: bytes, columns: Columns) -> Iterator[Evaluation]:
+    table = read_table(name, data, dict(columns), {"side": ["side"], "seed": ["seed"]})
+    notation = notation_of(table, whole=("seed", "rows"), fractional=("value",))
+    for row in table.rows:
+        seed = _whole(row, "seed", notation) if "seed" in row.cells else None
+        rows, text = _whole(row, "rows", notation), row.cells["value"]
+        yield Evaluation(row.place, row.cells.get("side"), seed, rows, text, notation.number(text))
+
+
+def curve_from(run: str, evaluations: Sequence[Evaluation], schedule: Schedule) -> Curve:
+    """Raises `InputError` with a line for each fault. `run` names the side and the seed."""
+    found: dict[int, Evaluation] = {}
+    faults = []
+    for each in evaluations:
+        if each.rows not in schedule.checkpoints:
+            continue
+        checkpoint = f"{run}, checkpoint {each.rows}"
+        if (first := found.setdefault(each.rows, each)) is not each:
+            faults.append(f"{checkpoint}: duplicate, at {first.place} and {each.place}")
+        elif each.value is None:
+            faults.append(
+                f"{checkpoint}: {quoted(each.text)} at {each.place} is not a finite number below {MAX_MAGNITUDE:g}"
+            )
+    if missing := [str(rows) for rows in schedule.checkpoints if rows not in found]:
+        listed = ", ".join(abridged(missing))
+        faults.append(f"{run}, checkpoint{'s' * (len(missing) > 1)} {listed}: missing" if found else f"{run}: missing")
+    if faults:
+        raise InputError("\n".join(abridged(faults)))
+    returns = [found[rows].value for rows in schedule.checkpoints]
+    return Curve.model_validate({"returns": returns, "left_out": len(evaluations) - len(found)})
+
+
+def abridged(items: Sequence[str]) -> list[str]:
+    more = len(items) - _FAULTS_SHOWN
+    return [*items[:_FAULTS_SHOWN], f"and {more:,} more"] if more > 1 else list(items)
+
+
+def _whole(row: Row, field: str, notation: Notation) -> int:
+    if (number := notation.number(row.cells[field], whole=True)) is None:
+        raise InputError(f"{row.place}: {field} is {quoted(row.cells[field])}, which is not a whole number")
+    return int(number)

@@ -1,0 +1,105 @@
+"""What the study adds to its report."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sealroom.author import Evidence
+from sealroom.report.blocks import PALETTE, Block, Note, Plot, Table
+from sealroom.report.plots import panel
+from sealroom_parity.analysis import Analysis, analyse
+from sealroom_parity.curves import Curves
+from sealroom_parity.plan import SELF_TEST, curves_of
+from sealroom_parity.protocol import SIDES, ParityProtocol
+from sealroom_parity.self_test import Case
+
+_COLOURS = dict(zip(SIDES, PALETTE, strict=False))
+_SHADE = "#eceef0"
+_RECORDED = (
+    "These curves were recorded elsewhere and predate the ledger. The protocol's commands were not run. The evidence "
+    "shows that the figures follow from the files, and nothing about how the files were made."
+)
+_COMMANDED = (
+    "The trainer ran each side's command once for each seed, and each command evaluated itself. Such fits are not "
+    "bit-replayable: the ledger binds each curve as it was written, and a replay reads it again but does not retrain."
+)
+
+
+def figures(protocol: ParityProtocol, evidence: Evidence) -> Iterator[Block]:
+    curves = curves_of(protocol, evidence)
+    analysis = analyse(protocol, curves)
+    yield Note(title="Where the curves come from", text=_RECORDED if evidence.inputs else _COMMANDED)
+    yield _curves(protocol, curves)
+    yield _per_seed(analysis)
+    yield _statistics(protocol, analysis)
+    yield _concordance(protocol, analysis)
+    yield _self_test([Case(**case) for case in evidence.report(SELF_TEST)], analysis)
+
+
+def _curves(protocol: ParityProtocol, curves: Curves) -> Plot:
+    panels = [panel(side.capitalize(), x="Rows", y="Evaluation return") for side in SIDES]
+    panels[1].sharey(panels[0])
+    for side, axes in zip(SIDES, panels, strict=True):
+        returns = np.array([run.returns for run in curves.runs[side]])
+        axes.axvspan(*protocol.statistics.late, color=_SHADE, zorder=0, label="LATE window")
+        axes.axhline(protocol.concordance.high, color="black", linestyle=":", linewidth=0.8, label="High")
+        axes.plot(protocol.schedule.checkpoints, returns.T, color=_COLOURS[side], linewidth=0.6, alpha=0.4)
+        axes.plot(
+            protocol.schedule.checkpoints, returns.mean(0), color=_COLOURS[side], linewidth=2, label=f"Mean {side}"
+        )
+    return Plot(title="Learning curves", caption="Each thin line is one seed.", panels=panels)
+
+
+def _per_seed(analysis: Analysis) -> Plot:
+    panels = []
+    for name, comparison in {"LATE": analysis.late, "S1": analysis.s1}.items():
+        axes, reference = panel(name, x="Mean return", height=1.6), comparison.per_seed["reference"]
+        axes.axvspan(min(reference), max(reference), color=_SHADE, zorder=0, label="The reference's range")
+        for place, side in enumerate(SIDES):
+            values = comparison.per_seed[side]
+            axes.plot(values, [place] * len(values), "o", color=_COLOURS[side], alpha=0.7)
+        axes.plot([comparison.reference, comparison.candidate], [0, 1], "k|", markersize=14, label="Mean")
+        axes.set_yticks([0, 1], [side.capitalize() for side in SIDES])
+        axes.set_ylim(1.6, -0.6)
+        panels.append(axes)
+    caption = "Each dot is one seed. LEARNS holds if the candidate's mean is not to the left of the band."
+    return Plot(title="Seed by seed", caption=caption, panels=panels)
+
+
+def _statistics(protocol: ParityProtocol, analysis: Analysis) -> Table:
+    (first, last), points = protocol.statistics.late, ", ".join(map(str, protocol.statistics.s1))
+    return Table(
+        title="Statistics",
+        caption=f"A run's LATE is its mean return from row {first} to row {last}, and its S1 the mean at {points}.",
+        columns=["Statistic", "Reference", "Candidate", "Welch's t", "p", "LEARNS", "WITHIN_RANGE"],
+        rows=[
+            [name, each.reference, each.candidate, each.t, each.p, each.learns, each.within_range]
+            for name, each in {"LATE (primary)": analysis.late, "S1": analysis.s1}.items()
+        ],
+    )
+
+
+def _concordance(protocol: ParityProtocol, analysis: Analysis) -> Table:
+    rules, runs = protocol.concordance, len(protocol.seeds)
+    window = f"Rate from {rules.window[0]:,} to {rules.window[1]:,}"
+    return Table(
+        title="Concordance",
+        caption=f"Runs with a return of at least {rules.high:g}, and the share of all evaluations that reach it.",
+        columns=["Side", f"At {rules.earlier:,}", f"At {protocol.schedule.rows:,}", window],
+        rows=[
+            [side.capitalize(), f"{each.earlier}/{runs}", f"{each.final}/{runs}", f"{each.rate:.3f}"]
+            for side, each in analysis.concordance.items()
+        ],
+    )
+
+
+def _self_test(cases: list[Case], analysis: Analysis) -> Table:
+    rows = [[case.description, case.right_reading, case.reading_before_amendment, case.reading] for case in cases]
+    return Table(
+        title="Why H1 was amended",
+        label="self-test",
+        caption=f"The curves here are synthetic, so their cause is known. On this run's real curves, the rule as first "
+        f"written reads “{analysis.reading_before_amendment}” and the amended rule “{analysis.reading}”.",
+        columns=["Synthetic curves", "Right reading", "As first written", "As amended"],
+        rows=rows,
+    )

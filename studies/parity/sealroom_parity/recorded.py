@@ -1,0 +1,62 @@
+"""The generator's part: curves that were recorded elsewhere and come in by `--input`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
+from reprlib import repr as quoted
+from textwrap import indent
+
+from sealroom.author import Dataset, GenerateJob, InputError
+from sealroom_parity.curves import Curve, Curves, Evaluation, curve_from, evaluations_in
+from sealroom_parity.protocol import SIDES, ParityProtocol, SideName, words
+
+
+def check_inputs(protocol: ParityProtocol, inputs: Mapping[str, bytes]) -> None:
+    if inputs:
+        read_curves(protocol, inputs)
+    elif idle := [name for name, side in protocol.sides.items() if not side.command]:
+        raise InputError(f"the protocol has no {idle[0]}.command. Add one, or give recorded curves with --input.")
+
+
+def generate(job: GenerateJob[ParityProtocol]) -> Dataset:
+    """A command makes its own experience, so without inputs the dataset is empty."""
+    return Dataset(public={}, sealed={}, summary=read_curves(job.protocol, job.inputs) if job.inputs else None)
+
+
+def read_curves(protocol: ParityProtocol, inputs: Mapping[str, bytes]) -> Curves:
+    found: dict[tuple[SideName, int], list[Evaluation]] = defaultdict(list)
+    spelling: dict[SideName, str] = {}
+    for name in sorted(inputs):
+        for side, seed, evaluation in _by_run(protocol, name, inputs[name]):
+            found[side, seed].append(evaluation)
+            spelling[side] = evaluation.side or side
+    runs: dict[SideName, list[Curve]] = {side: [] for side in SIDES}
+    faults = []
+    for side in SIDES:
+        for seed in protocol.seeds:
+            try:
+                run = f"{spelling.get(side, side)}, seed {seed}"
+                runs[side].append(curve_from(run, found[side, seed], protocol.schedule))
+            except InputError as fault:
+                faults.append(str(fault))
+    if faults:
+        raise InputError("the recorded curves do not fit the protocol:\n" + indent("\n".join(faults), "  "))
+    return Curves(runs=runs, other_seeds=tuple(sorted({seed for _, seed in found} - set(protocol.seeds))))
+
+
+def _by_run(protocol: ParityProtocol, name: str, data: bytes) -> Iterator[tuple[SideName, int, Evaluation]]:
+    """Where a row does not give its side or its seed, the file's name must: `reference-seed3.jsonl`."""
+    sides, plain = protocol.side_by_name, cache(words)
+    sides_named = {side for each, side in sides.items() if re.search(rf"\b{each}(\b|\d)", words(name))}
+    seeds_named = {int(digits) for digits in re.findall(r"seed ?(\d+)", words(name))}
+    known = f"The protocol knows {', '.join(map(repr, sides))}; reference.names and candidate.names can list others."
+    for each in evaluations_in(name, data, protocol.columns):
+        if each.side is None and len(sides_named) != 1:
+            raise InputError(f"{each.place} has no side, and the file's name does not single one out. {known}")
+        if each.side is not None and plain(each.side) not in sides:
+            raise InputError(f"{each.place} has the side {quoted(each.side)}. {known}")
+        if each.seed is None and len(seeds_named) != 1:
+            raise InputError(f"{each.place} has no seed. Add that column, or put it in the file's name, as in seed3.")
+        side = min(sides_named) if each.side is None else sides[plain(each.side)]
+        yield side, min(seeds_named) if each.seed is None else each.seed, each

@@ -1,0 +1,21 @@
+"""The study, as its entry point names it."""
+
+from pathlib import Path
+
+from sealroom.author import Study
+from sealroom_parity.protocol import ParityProtocol, TrainerView
+
+PARITY = Study(
+    summary="Does a reimplementation learn like its reference?",
+    protocol=ParityProtocol,
+    protocols={"parity": Path(__file__).with_name("parity.toml")},
+    check_inputs="sealroom_parity.recorded:check_inputs",
+    plan="sealroom_parity.plan:plan",
+    decide="sealroom_parity.verdict:decide",
+    figures="sealroom_parity.figures:figures",
+    generate="sealroom_parity.recorded:generate",
+    checks={"self_test": "sealroom_parity.self_test:self_test"},
+    fit="sealroom_parity.commands:fit",
+    score="sealroom_parity.commands:score",
+    trainer_view=TrainerView,
+)

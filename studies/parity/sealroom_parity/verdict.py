@@ -1,0 +1,69 @@
+"""The verdict is the primary rule, LEARNS on LATE. The reading says what may lie behind it."""
+
+from collections.abc import Iterator
+
+from sealroom.author import Conclusion, Criterion, Evidence
+from sealroom_parity.analysis import MEANINGS, NO_DIFFERENCE, Analysis, Comparison, analyse
+from sealroom_parity.curves import Curves, abridged
+from sealroom_parity.plan import curves_of
+from sealroom_parity.protocol import ParityProtocol
+
+
+def decide(protocol: ParityProtocol, evidence: Evidence) -> Conclusion:
+    return conclude(protocol, curves_of(protocol, evidence))
+
+
+def conclude(protocol: ParityProtocol, curves: Curves) -> Conclusion:
+    analysis = analyse(protocol, curves)
+    late, alpha = analysis.late, protocol.statistics.alpha
+    no_difference = Criterion(
+        name="late_welch_p",
+        passed=late.p >= alpha,
+        value=late.p,
+        threshold=alpha,
+        description="Welch's test finds no difference in LATE. That does not show that there is none.",
+    )
+    return Conclusion(
+        verdict="LEARNS" if late.learns else "BELOW_RANGE",
+        explanation=" ".join(_sentences(protocol, curves, analysis)),
+        criteria=(*_rules("LATE", late), no_difference, *_rules("S1", analysis.s1)),
+        results=analysis.model_dump(mode="json"),
+    )
+
+
+def _rules(statistic: str, comparison: Comparison) -> Iterator[Criterion]:
+    lowest, highest = min(comparison.per_seed["reference"]), max(comparison.per_seed["reference"])
+    yield Criterion(
+        name=f"{statistic.lower()}_learns",
+        passed=comparison.learns,
+        value=comparison.candidate,
+        threshold=lowest,
+        description=f"The candidate's mean {statistic} reaches that of the reference's worst run.",
+    )
+    yield Criterion(
+        name=f"{statistic.lower()}_within_range",
+        passed=comparison.within_range,
+        value=comparison.candidate,
+        threshold=f"{lowest:.4g} to {highest:.4g}",
+        comparison="==",
+        description="It lies between the reference's worst run and its best.",
+    )
+
+
+def _sentences(protocol: ParityProtocol, curves: Curves, analysis: Analysis) -> Iterator[str]:
+    late, reference, runs = analysis.late, analysis.concordance["reference"], len(protocol.seeds)
+    yield (
+        f"Late in training the candidate's mean return is {late.candidate:.4g} and the reference's {late.reference:.4g} "
+        f"(p = {late.p:.4g}), which puts it {'no lower than' if late.learns else 'below'} the reference's worst run."
+    )
+    meanings = "; ".join(MEANINGS[name] for name in analysis.reading.split(" and "))
+    yield f"The reading is {analysis.reading}: {meanings}."
+    if analysis.reading == NO_DIFFERENCE and reference.earlier / runs > reference.rate:
+        yield (
+            f"At {protocol.concordance.earlier:,} rows, though, {reference.earlier} of {runs} reference runs are high, "
+            f"which is above the reference's late rate of {reference.rate:.3f}."
+        )
+    if curves.other_seeds:
+        yield f"Recorded seeds that the protocol leaves out: {', '.join(abridged(list(map(str, curves.other_seeds))))}."
+    if left_out := sum(run.left_out for side in curves.runs.values() for run in side):
+        yield f"Evaluations left out for lying off the protocol's schedule: {left_out:,}."

@@ -27,6 +27,10 @@ def amend_run(folder: RunFolder, intent: Intent, reason: str, *, after_results: 
     evidence = folder.evidence()
     if intent.protocol.study != evidence.opened.study:
         raise InputError(f"{folder.path} is a run of {evidence.opened.study}, not of {intent.protocol.study}")
+    kept = {
+        name: evidence.read(digest) for name, digest in evidence.revision.frozen.inputs.items() if not intent.inputs
+    }
+    replace(intent, inputs=intent.inputs or kept).check_inputs()
     if code := code_of(evidence):
         intent = replace(intent, canonical=True, code=canonical(checkout_of(intent).fix(intent.path, code.outside)))
 

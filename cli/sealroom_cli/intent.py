@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from sealroom.canonical import canonical, differing_keys, sha256
+from sealroom.canonical import by_digest, canonical, differing_keys, sha256
 from sealroom.errors import InputError
 from sealroom.evidence import Evidence
+from sealroom.files import Files
 from sealroom.log.events import ProtocolFrozen
 from sealroom.protocol import Protocol, Standing, apply_settings, read_document, validate
 from sealroom.roles.policy import MAX_ARTIFACT_BYTES
-from sealroom.study import load_study, study_names
+from sealroom.study import function, load_study, study_names
 
 MAX_INPUTS = 150
 
@@ -69,6 +70,13 @@ class Intent:
         """Each variation on a protocol gets a folder of its own."""
         varied = f"-{sha256(canonical(self.event))[:8]}" if self.settings or self.inputs else ""
         return Path("runs", self.name + varied + ("-canonical" if self.canonical else ""))
+
+    def check_inputs(self) -> None:
+        """Let the study refuse its inputs, or the lack of them, while nothing is frozen."""
+        if check := load_study(self.protocol.study).check_inputs:
+            function(check)(self.protocol, Files(self.event.inputs, by_digest(*self.inputs.values()).__getitem__))
+        elif self.inputs:
+            raise InputError(f"the study {self.protocol.study} takes no --input")
 
     def check_continues(self, evidence: Evidence) -> None:
         """Refuse to resume a run that was started on other terms."""

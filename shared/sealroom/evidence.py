@@ -56,6 +56,11 @@ class Evidence:
         return protocol
 
     @property
+    def inputs(self) -> list[str]:
+        """The names of the `--input` files. Only `generate` reads them."""
+        return sorted(self.revision.frozen.inputs)
+
+    @property
     def takes_fingerprints(self) -> bool:
         return self.standing == "canonical" or self.protocol.provenance is not None
 

@@ -18,13 +18,18 @@ def encode(name: str, value: Any) -> bytes:
         return value
     if name.endswith(".npy"):
         buffer = io.BytesIO()
-        np.save(buffer, np.asarray(value, order="C"), allow_pickle=False)
+        np.save(buffer, _array(value), allow_pickle=False)
         return buffer.getvalue()
     if name.endswith(".safetensors"):
-        return safetensors.numpy.save({key: np.asarray(array, order="C") for key, array in value.items()})
+        return safetensors.numpy.save({key: _array(array) for key, array in value.items()})
     if name.endswith(".json"):
         return canonical(value)
     raise JobError(f"{name} must be bytes, or be named .npy, .safetensors or .json")
+
+
+def _array(value: Any) -> np.ndarray:
+    """A torch tensor will do, on any device and with or without a gradient."""
+    return np.asarray(value.numpy(force=True) if hasattr(value, "detach") else value, order="C")
 
 
 class Files(Mapping[str, bytes]):

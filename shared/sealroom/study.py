@@ -20,7 +20,8 @@ class Study:
     """Functions are named as "module:function", so that each role imports only its own.
 
     `sealroom.jobs` gives the contract of those that run in workers. The module that holds this value, and those of
-    `plan`, `select`, `decide` and `figures`, are imported by services and the CLI: they must not import torch.
+    `check_inputs`, `plan`, `select`, `decide` and `figures`, are imported by services and the CLI: they must not
+    import torch.
     """
 
     summary: str
@@ -30,6 +31,11 @@ class Study:
     portable: bool = False
     """Whether the study uses `sealroom.portable`, whose kernels are then compiled before the run starts."""
 
+    check_inputs: str | None = None
+    """`(protocol, inputs)` raises `InputError` unless `generate` can use these `--input` files, which may be none.
+
+    The CLI calls it before anything is frozen. A study without this function takes no inputs.
+    """
     plan: str
     """`(protocol, evidence) -> Iterator[Stage]`"""
     decide: str

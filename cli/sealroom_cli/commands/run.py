@@ -41,6 +41,8 @@ def run(
         raise InputError("--services and --carry are for a run with --canonical")
     intent = Intent.read(source, settings or [], inputs or [], canonical=canonical)
     run_folder, lane = RunFolder(folder or intent.default_folder), None
+    if not run_folder.record.exists():  # Otherwise they are frozen, and must be the same.
+        intent.check_inputs()
     if canonical:
         intent, lane = enter(intent, run_folder, services, carry)
     run_locally(intent, run_folder, workers or usable_cpus(), lane)

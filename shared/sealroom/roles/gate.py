@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sealroom.errors import JobError, SealroomError, UnavailableError
+from sealroom.errors import InputError, JobError, SealroomError, UnavailableError
 from sealroom.log.events import Call, Role
 from sealroom.roles.identity import Identity
 from sealroom.roles.policy import POLICY
@@ -22,6 +22,7 @@ _STATUSES: tuple[tuple[type[Exception], HTTPStatus], ...] = (
     (HTTPMessageSignaturesException, HTTPStatus.UNAUTHORIZED),
     (UnavailableError, HTTPStatus.SERVICE_UNAVAILABLE),
     (JobError, HTTPStatus.FAILED_DEPENDENCY),
+    (InputError, HTTPStatus.PRECONDITION_FAILED),
     (SealroomError, HTTPStatus.CONFLICT),
     (Exception, HTTPStatus.INTERNAL_SERVER_ERROR),
 )

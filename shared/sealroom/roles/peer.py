@@ -7,7 +7,7 @@ import httpx
 import stamina
 from pydantic import BaseModel
 
-from sealroom.errors import JobError, RefusedError, UnavailableError
+from sealroom.errors import InputError, JobError, RefusedError, UnavailableError
 from sealroom.log.events import Role
 from sealroom.roles.identity import Identity
 from sealroom.roles.messages import MAX_ARTIFACTS_PER_CALL, Wanted, batches, pack, unpack
@@ -68,4 +68,6 @@ class Peer:
             raise UnavailableError(f"the {self.service} is waiting: {detail}")
         if response.status_code == httpx.codes.FAILED_DEPENDENCY or response.is_server_error:
             raise JobError(f"the {self.service} failed: {detail}")
+        if response.status_code == httpx.codes.PRECONDITION_FAILED:
+            raise InputError(detail)
         raise RefusedError(f"the {self.service} refused: {detail}")

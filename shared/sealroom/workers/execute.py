@@ -29,6 +29,8 @@ def work(descriptor: int) -> None:
         pass
     except RefusedError as error:
         channel.send(Tag.REFUSAL, str(error).encode(errors="replace"))
+    except JobError as error:
+        channel.send(Tag.ERROR, str(error).encode(errors="replace"))
     except BaseException:  # Study code may even call `exit`.
         channel.send(Tag.ERROR, traceback.format_exc().encode(errors="replace"))
 

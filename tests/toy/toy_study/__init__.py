@@ -54,6 +54,10 @@ def plan(protocol, evidence):
         yield Stage("Confirmation", fits(evidence.confirmation_domains))
 
 
+def check_inputs(protocol, inputs):
+    """Any files will do, since the toy reads none."""
+
+
 def generate(job):
     random = np.random.default_rng(int.from_bytes(job.secret) if job.secret else int(job.domain.seed))
     slope, x = random.integers(2, 1000), random.integers(1, 1000, 20)
@@ -121,6 +125,7 @@ TOY = Study(
     protocols={"toy": Path(__file__).with_name("toy.toml")},
     trainer_view=TrainerView,
     query=Query,
+    check_inputs="toy_study:check_inputs",
     checks={"agreement": "toy_study:agreement"},
     **{part: f"toy_study:{part}" for part in ("plan", "generate", "label", "answer", "fit", "score", "decide")},
 )

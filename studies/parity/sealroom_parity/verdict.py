@@ -53,8 +53,9 @@ def _rules(statistic: str, comparison: Comparison) -> Iterator[Criterion]:
 def _sentences(protocol: ParityProtocol, curves: Curves, analysis: Analysis) -> Iterator[str]:
     late, reference, runs = analysis.late, analysis.concordance["reference"], len(protocol.seeds)
     yield (
-        f"Late in training the candidate's mean return is {late.candidate:.4g} and the reference's {late.reference:.4g} "
-        f"(p = {late.p:.4g}), which puts it {'no lower than' if late.learns else 'below'} the reference's worst run."
+        f"Late in training the candidate's mean return is {late.candidate:.4g}, "
+        f"{'no lower than' if late.learns else 'below'} that of the reference's worst run. "
+        f"The reference's mean is {late.reference:.4g} (p = {late.p:.4g})."
     )
     meanings = "; ".join(MEANINGS[name] for name in analysis.reading.split(" and "))
     yield f"The reading is {analysis.reading}: {meanings}."

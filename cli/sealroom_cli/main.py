@@ -7,7 +7,20 @@ from typing import Annotated
 import typer
 
 from sealroom.errors import InputError, PausedError, SealroomError
-from sealroom_cli.commands import amend, beacon, errand, export, recompute, replay, run, serve, status, studies, verify
+from sealroom_cli.commands import (
+    amend,
+    beacon,
+    errand,
+    export,
+    new,
+    recompute,
+    replay,
+    run,
+    serve,
+    status,
+    studies,
+    verify,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run.run)
@@ -17,6 +30,7 @@ app.command()(serve.serve)
 app.command()(export.export)
 app.command()(verify.verify)
 app.command()(replay.replay)
+app.command()(new.new)
 app.command()(studies.studies)
 app.command()(recompute.recompute)
 app.command()(errand.errand)

@@ -9,7 +9,9 @@ from acw.exact import ExactArm, IgnoresEvents, PeeksAtSource, SecondWrite, witho
 from sealroom.cells import Fit
 from sealroom.log.events import WEIGHTS_FILE
 from sealroom_acw import evaluator, layout
+from sealroom_acw.arms import Bank, build_arm
 from sealroom_acw.plan import development_domains
+from sealroom_acw.transitions import advance_packets
 
 # The frozen new reader is too weak to learn even from the answers themselves; a test below shows it.
 STRONGER_READER = [
@@ -100,8 +102,18 @@ def test_a_model_that_ignores_events_separates_no_words(score_as):
     assert (tests.equivalent_words.misses, tests.distinct_words.hits, tests.distinct_words.total) == (0, 0, 16)
 
 
-def test_each_checkpoint_is_scored_as_the_model_that_it_holds(smoke_run):
-    trained, score = smoke_run.trained["development/101/gru"], smoke_run.scores["development/101/gru"]
+@pytest.mark.parametrize("name", ["acw", "dense_categorical", "packet_token"])
+def test_remembered_transitions_change_no_packet(frozen, pilot_files, name):
+    arm = build_arm(name, frozen.shape, frozen.architecture, seed=1)
+    bank = Bank(pilot_files.load(layout.EVENT_FEATURES), pilot_files.load(layout.EVENT_ADDRESSES))
+    rng = np.random.default_rng(0)
+    packets, events = rng.integers(17, size=(500, 3), dtype=np.uint8), rng.integers(48, size=(500, 9), dtype=np.int16)
+    assert np.array_equal(advance_packets(arm, bank, packets, events, 17), arm.advance(packets, bank, events))
+
+
+@pytest.mark.parametrize("arm", ["gru", "acw"])
+def test_each_checkpoint_is_scored_as_the_model_that_it_holds(smoke_run, arm):
+    trained, score = smoke_run.trained[f"development/101/{arm}"], smoke_run.scores[f"development/101/{arm}"]
     early = replace(trained, files=as_files(trained.files, {WEIGHTS_FILE: trained.files[layout.checkpoint(1)]}))
     assert smoke_run.score(early).at(16) == score.checkpoints[1].accuracy != score.at(16)
     assert [(c.labels, c.updates) for c in score.checkpoints] == [(512, 10), (768, 20), (1024, 30), (1280, 50)]

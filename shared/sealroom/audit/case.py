@@ -60,7 +60,9 @@ class Audit:
         except InputError:
             raise
         except ValidationError as error:
-            self.require(False, event, f"a {error.title} that it rests on is malformed: {problems(error.errors())[0]}")
+            self.require(
+                False, event, f"the {error.title} that it rests on is malformed: {problems(error.errors())[0]}"
+            )
         except Exception as error:
             self.require(
                 False, event, str(error) if isinstance(error, SealroomError) else f"checking it raised {error!r}"

@@ -20,14 +20,24 @@ from sealroom.portable.arithmetic import (
     total,
 )
 from sealroom.portable.environment import runtime
-from sealroom.portable.layers import MLP, Embedding, GRUCell, LayerNorm, Linear, load_weights, parameter, weights
-from sealroom.portable.layout import concatenate, one_hot, overwrite, part, reshape, split, take, transpose
+from sealroom.portable.layers import (
+    MLP,
+    Embedding,
+    GRUCell,
+    LayerNorm,
+    Linear,
+    Module,
+    load_weights,
+    parameter,
+    weights,
+)
+from sealroom.portable.layout import add_at, concatenate, one_hot, overwrite, part, reshape, split, take, transpose
 from sealroom.portable.optimizer import AdamW
 from sealroom.portable.products import attention, linear, matmul
 from sealroom.portable.recurrence import gru_gates, scan
 from sealroom.portable.rng import Rng
 from sealroom.portable.rowwise import choose, cross_entropy, layer_norm, softmax
-from sealroom.portable.tape import Array, Operand, fused, inference
+from sealroom.portable.tape import Array, Operand, frozen, fused, inference
 from sealroom.portable.usage import UnportableError, Usage, meter, strict
 
 __all__ = [
@@ -38,17 +48,20 @@ __all__ = [
     "GRUCell",
     "LayerNorm",
     "Linear",
+    "Module",
     "Operand",
     "Rng",
     "UnportableError",
     "Usage",
     "add",
+    "add_at",
     "attention",
     "choose",
     "concatenate",
     "cross_entropy",
     "divide",
     "exp",
+    "frozen",
     "fused",
     "gelu",
     "gru_gates",

@@ -21,7 +21,7 @@ def sum_to(x: Array, shape: tuple[int, ...]) -> Array:
     for axis, size in enumerate((1,) * (x.ndim - len(shape)) + shape):
         if size != x.shape[axis]:
             before, after = x.shape[:axis], x.shape[axis + 1 :]
-            total = np.empty((prod(before), prod(after)), FLOAT)
+            total = np.zeros((prod(before), prod(after)), FLOAT)
             indexing.sum_middle(x.reshape(len(total), x.shape[axis], total.shape[1]), total)
             x = total.reshape(*before, 1, *after)
     return x.reshape(shape)
@@ -54,6 +54,9 @@ for _name, _op in {"add": add, "sub": subtract, "mul": multiply, "truediv": divi
 Value.__neg__ = lambda self: multiply(self, -1)  # type: ignore[attr-defined]
 
 
+CURVES: dict[Callable[[Operand], Tensor], int] = {}  # The kernels' number for each activation.
+
+
 def _curve(curve: Curve) -> Callable[[Operand], Tensor]:
     name, code = curve.name.lower(), int(curve)
 
@@ -65,6 +68,7 @@ def _curve(curve: Curve) -> Callable[[Operand], Tensor]:
         elementwise.apply_curve(code, x.data.ravel(), out.ravel(), slopes.ravel())
         return record(name, out, (x,), lambda grad: x.add_grad(np.multiply(grad, slopes, slopes)), None, slopes.nbytes)
 
+    op.__name__, CURVES[op] = name, code
     return op
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +22,18 @@ def parameter(initial: Array) -> nn.Parameter:
     return nn.Parameter(torch.from_numpy(initial))
 
 
-class Linear(nn.Module):
+class Module(nn.Module):
+    """An `nn.Module` whose calls and attribute look-ups are as quick as any object's. It runs no hooks."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        self.__dict__[name] = value
+
+    def __call__(self, *args: Any) -> Any:
+        return self.forward(*args)
+
+
+class Linear(Module):
     def __init__(self, inputs: int, outputs: int, rng: Rng, *, bias: bool = True, bound: float | None = None) -> None:
         super().__init__()
         bound = 1 / math.sqrt(inputs) if bound is None else bound
@@ -32,7 +44,7 @@ class Linear(nn.Module):
         return linear(x, self.weight, self.bias)
 
 
-class MLP(nn.Module):
+class MLP(Module):
     """Two linear layers with SiLU between them."""
 
     def __init__(self, inputs: int, hidden: int, outputs: int, rng: Rng) -> None:
@@ -41,14 +53,10 @@ class MLP(nn.Module):
 
     @fused
     def forward(self, x: Operand) -> Tensor:
-        return self.finish(self.first(x))
-
-    def finish(self, hidden: Tensor) -> Tensor:
-        """The rest of the network, for a caller with a cheaper way to compute the first layer."""
-        return self.second.forward(silu(hidden))
+        return self.second.forward(linear(x, self.first.weight, self.first.bias, silu))
 
 
-class Embedding(nn.Module):
+class Embedding(Module):
     def __init__(self, entries: int, width: int, rng: Rng) -> None:
         super().__init__()
         self.weight = parameter(rng.normal(entries, width))
@@ -57,7 +65,7 @@ class Embedding(nn.Module):
         return take(self.weight, indices)
 
 
-class LayerNorm(nn.Module):
+class LayerNorm(Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.weight, self.bias = parameter(np.ones(width, FLOAT)), parameter(np.zeros(width, FLOAT))
@@ -66,7 +74,7 @@ class LayerNorm(nn.Module):
         return layer_norm(x, self.weight, self.bias)
 
 
-class GRUCell(nn.Module):
+class GRUCell(Module):
     def __init__(self, inputs: int, width: int, rng: Rng) -> None:
         super().__init__()
         self.from_input = Linear(inputs, 3 * width, rng, bound=1 / math.sqrt(width))

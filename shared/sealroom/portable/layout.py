@@ -1,7 +1,6 @@
 """Ops that move numbers without changing them."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from math import prod
 from typing import Any, cast
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sealroom.portable.kernels import indexing
-from sealroom.portable.tape import FLOAT, Array, Operand, Value, fused, lift, record
+from sealroom.portable.tape import FLOAT, NO_MATRIX, Array, Operand, Value, fused, lift, record
 
 
 def as_indices(indices: ArrayLike) -> Array:
@@ -20,7 +19,7 @@ def as_indices(indices: ArrayLike) -> Array:
 
 def as_rows(x: Array) -> Array:
     """A matrix whose rows are the last axis of `x`."""
-    return x if x.ndim == 2 else x.reshape(prod(x.shape[:-1]), x.shape[-1])
+    return x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
 
 
 @fused
@@ -54,8 +53,11 @@ Value.reshape, Value.transpose, Value.__getitem__ = reshape, transpose, part  # 
 
 
 def _pieces(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
-    leading = (slice(None),) * range(x.ndim)[axis]
-    return [x[*leading, stop - size : stop] for size, stop in zip(sizes, accumulate(sizes), strict=True)]
+    pieces, leading, start = [], (slice(None),) * (axis % x.ndim), 0
+    for size in sizes:
+        pieces.append(np.ascontiguousarray(x[*leading, start : start + size]))
+        start += size
+    return pieces
 
 
 @fused
@@ -64,8 +66,7 @@ def concatenate(operands: Sequence[Operand], axis: int = 0) -> Tensor:
 
     def backward(grad: Array) -> None:
         for value, piece in zip(values, _pieces(grad, [v.data.shape[axis] for v in values], axis), strict=True):
-            if value.needs_grad:
-                value.add_grad(np.ascontiguousarray(piece))
+            value.add_grad(piece)
 
     return record("concatenate", np.concatenate([value.data for value in values], axis), values, backward)
 
@@ -75,7 +76,7 @@ def split(operand: Operand, sizes: Sequence[int], axis: int = 0) -> tuple[Tensor
     x = lift(operand)
     if sum(sizes) != x.data.shape[axis] or min(sizes) < 0:
         raise ValueError(f"cannot split axis {axis} of {x.shape} into {list(sizes)}")
-    parts = [Value(np.ascontiguousarray(piece), x.needs_grad) for piece in _pieces(x.data, sizes, axis)]
+    parts = [Value(piece, x.needs_grad) for piece in _pieces(x.data, sizes, axis)]
 
     def backward(_: Array) -> None:
         x.add_grad(np.concatenate([part.grad_buffer() if part.grad is None else part.grad for part in parts], axis))
@@ -107,17 +108,32 @@ def overwrite(registers: Operand, slots: ArrayLike, replacement: Operand) -> Ten
     rows, width = new.data.shape
     if x.data.ndim != 2 or len(x.data) != rows or x.data.shape[1] % width or picks.shape != (rows,):
         raise ValueError(f"cannot write {new.shape} into {x.shape} at slots of shape {picks.shape}")
-    stacked = rows, x.data.shape[1] // width, width
-    out = x.data.copy()
-    indexing.exchange(out.reshape(stacked), picks, new.data.copy())
+    out = np.empty(x.data.shape, FLOAT)
+    indexing.exchange(x.data, picks, new.data, out, NO_MATRIX)
 
     def backward(grad: Array) -> None:
-        kept, written = grad.copy(), np.zeros((rows, width), FLOAT)
-        indexing.exchange(kept.reshape(stacked), picks, written)
+        kept, written = np.empty(grad.shape, FLOAT), np.empty((rows, width), FLOAT)
+        indexing.exchange(grad, picks, np.zeros((rows, width), FLOAT), kept, written)
         x.add_grad(kept)
         new.add_grad(written)
 
     return record("overwrite", out, (x, new), backward)
+
+
+@fused
+def add_at(table: Operand, indices: ArrayLike, operand: Operand) -> Tensor:
+    """A copy of the matrix `table` with `operand[i]` added to row `indices[i]`, for each i in turn."""
+    base, x, rows = lift(table), lift(operand), as_indices(indices)
+    if base.data.ndim != 2 or rows.ndim != 1 or x.shape != (len(rows), base.shape[1]):
+        raise ValueError(f"cannot add {x.shape} to rows {rows.shape} of {base.shape}")
+    out = base.data.copy()
+    indexing.add_to_rows(x.data, rows, out)
+
+    def backward(grad: Array) -> None:
+        base.add_grad(grad)
+        x.add_grad(grad[rows])
+
+    return record("add_at", out, (base, x), backward, (x.data.size, 0))
 
 
 def one_hot(symbols: ArrayLike, classes: int) -> Array:

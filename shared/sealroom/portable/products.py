@@ -1,16 +1,18 @@
 """Matrix products and attention."""
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from sealroom.portable.arithmetic import sum_to
+from sealroom.portable.arithmetic import CURVES
 from sealroom.portable.kernels import attention as attention_kernels
-from sealroom.portable.kernels import indexing, products
+from sealroom.portable.kernels import products
 from sealroom.portable.layout import as_indices, as_rows
-from sealroom.portable.tape import FLOAT, Array, Operand, fused, lift, record
+from sealroom.portable.tape import FLOAT, NO_MATRIX, NO_VECTOR, Array, Operand, fused, lift, record
+from sealroom.portable.usage import current_usage
 
 _NO_PICKS = np.empty(0, np.int64)
 
@@ -20,55 +22,58 @@ def linear(
     operand: Operand,
     weight: Operand,
     bias: Operand | None = None,
+    activation: Callable[[Operand], Tensor] | None = None,
     *,
     rows: ArrayLike | None = None,
     sparse: bool = False,
 ) -> Tensor:
-    """`operand @ weight + bias`, where `weight` is (inputs, outputs) and `bias` is a vector or has the result's shape.
+    """`activation(operand @ weight + bias)`, for a weight (inputs, outputs) and an activation such as `silu`.
 
-    With `rows`, `bias` is a table and `bias[rows]` is added. `sparse` skips the operand's zeros, which is faster for
-    one-hot input and gives the same numbers.
+    `bias` is a vector or has the result's shape. With `rows` it is a table, and `bias[rows]` is added.
+    `sparse` skips the operand's zeros, which is faster for one-hot input and gives the same numbers.
     """
     x, w = lift(operand), lift(weight)
     inputs, outputs = w.data.shape
     b = lift(np.zeros(outputs, FLOAT) if bias is None else bias)
-    shape = (*x.data.shape[:-1], outputs)
+    shape = x.data.shape[:-1] + (outputs,)  # noqa: RUF005 (twice as fast as unpacking)
+    is_addend = rows is None and b.data.shape == shape
     if rows is None:
-        picks, fits = _NO_PICKS, b.data.shape in ((outputs,), shape)
+        picks, fits = _NO_PICKS, is_addend or b.data.shape == (outputs,)
     else:
         picks = as_indices(rows)
-        picks, fits = picks.reshape(-1), picks.shape == shape[:-1] and b.data.shape[1:] == (outputs,)
-    if x.data.shape[-1] != inputs or not fits:
+        picks, fits = picks.ravel(), picks.shape == shape[:-1] and b.data.shape[1:] == (outputs,)
+    if not (fits and outputs and x.data.shape[-1] == inputs):
         raise ValueError(
             f"cannot multiply {x.shape} by {w.shape} and add {'' if rows is None else 'rows of '}{b.shape}"
         )
+    curve, slopes = products.NO_CURVE, NO_VECTOR
     a, out = as_rows(x.data), np.empty(shape, FLOAT)
-    if sparse:
-        used = products.multiply_sparse(a, w.data, as_rows(b.data), picks, as_rows(out))
-    else:
-        used = a.size
-        products.multiply(a, w.data, False, as_rows(b.data), picks, as_rows(out))
+    if activation is not None:
+        if activation not in CURVES:
+            raise ValueError(f"the activation must be one of portable's {', '.join(op.__name__ for op in CURVES)}")
+        curve = CURVES[activation]
+        if x.needs_grad or w.needs_grad or b.needs_grad:
+            slopes = np.empty(out.size, FLOAT)
+        if usage := current_usage.get():
+            usage.uncounted.add(activation.__name__)
+    used = products.linear(a, w.data, b.data.ravel(), picks, sparse, curve, as_rows(out), slopes)
 
     def backward(grad: Array) -> None:
-        g = as_rows(grad)
+        if activation is not None:
+            grad = np.multiply(grad.ravel(), slopes, slopes).reshape(shape)
+        x_grad, accumulate = NO_MATRIX, x.grad is not None
         if x.needs_grad:
-            x_grad = np.empty(x.data.shape, FLOAT)
-            products.multiply(g, w.data, True, np.zeros((1, inputs), FLOAT), _NO_PICKS, as_rows(x_grad))
-            x.add_grad(x_grad)
-        if w.needs_grad:
-            w_grad = w.grad_buffer()
-            if sparse:
-                products.add_sparse_transposed(a, g, w_grad)
-            else:
-                products.multiply(a.T, g, False, w_grad, _NO_PICKS, w_grad)
-        if b.needs_grad:
-            if rows is not None:
-                indexing.add_to_rows(g, picks, b.grad_buffer())
-            else:
-                b.add_grad(grad if b.data.shape == shape else sum_to(g, (outputs,)))
+            if not accumulate:
+                x.grad, x.owns_grad = np.empty(x.data.shape, FLOAT), True
+            x_grad = as_rows(x.grad_buffer())
+        w_grad = w.grad_buffer().ravel() if w.needs_grad else NO_VECTOR
+        b_grad = b.grad_buffer().ravel() if b.needs_grad and not is_addend else NO_VECTOR
+        products.linear_backward(a, w.data, picks, sparse, as_rows(grad), x_grad, accumulate, w_grad, b_grad)
+        if is_addend:
+            b.add_grad(grad)
 
     flops = 2 * outputs * used, 2 * outputs * (used * w.needs_grad + a.size * x.needs_grad)
-    return record("linear", out, (x, w, b), backward, flops)
+    return record("linear", out, (x, w, b), backward, flops, slopes.nbytes)
 
 
 def _multiply_each(a: Array, b: Array, transposed: bool) -> Array:

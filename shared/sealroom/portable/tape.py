@@ -4,7 +4,8 @@ A node of torch's autograd costs more than most small kernels. So inside a `fuse
 replaced by light `Value`s, each op appends its backward step to a list, and torch sees only the whole.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
@@ -22,6 +23,7 @@ Operand = Tensor | Array  # Float32. An array is a constant.
 Backward = Callable[[Array], None]
 P, R = ParamSpec("P"), TypeVar("R")
 FLOAT = np.dtype(np.float32)
+NO_VECTOR, NO_MATRIX = np.empty(0, FLOAT), np.empty((0, 0), FLOAT)  # For a kernel's outputs that are not needed.
 
 
 class Value:
@@ -110,11 +112,11 @@ def lift(x: Any) -> Value:
     """The value of a tensor, array or number on the current tape."""
     if type(x) is Value:
         return x
-    if isinstance(x, np.ndarray):
-        return Value(_checked(x))
     tape = _tape.get()
     if known := tape.inputs.get(id(x)):
         return known[1]
+    if isinstance(x, np.ndarray):
+        return Value(_checked(x))
     return tape.admit(x) if isinstance(x, Tensor) else Value(np.array(x, FLOAT))
 
 
@@ -138,7 +140,7 @@ def record(
             result.needs_grad = True
             _tape.get().steps.append((result, backward))
             break
-    return cast(Tensor, result)
+    return result  # type: ignore[return-value]
 
 
 class _Node(torch.autograd.Function):
@@ -182,6 +184,16 @@ def fused(function: Callable[P, R]) -> Callable[P, R]:
         return cast(R, outputs if isinstance(returned, tuple) else outputs[0])
 
     return wrapper
+
+
+@contextmanager
+def frozen() -> Iterator[None]:
+    """Inside this context ops run fused and keep nothing for gradients. `inference` turns their results into arrays."""
+    token = _tape.set(Tape(recording=False))
+    try:
+        yield
+    finally:
+        _tape.reset(token)
 
 
 def inference(function: Callable[P, Tensor]) -> Callable[P, Array]:

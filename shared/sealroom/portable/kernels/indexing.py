@@ -1,7 +1,7 @@
 """Kernels that pick, replace and add up rows."""
 
-from sealroom.portable.kernels.jit import Indices, Matrix, OutMatrix, OutStack, Stack, helper, kernel
-from sealroom.portable.kernels.lanes import LANES, load, splat, store
+from sealroom.portable.kernels.jit import Indices, Matrix, OutMatrix, Stack, helper, kernel
+from sealroom.portable.kernels.lanes import LANES, load, store
 
 
 @helper
@@ -35,24 +35,26 @@ def add_to_rows(x, rows, table):
 
 @kernel(Stack, OutMatrix)
 def sum_middle(x, out):
-    """out[i] = x[i, 0] + x[i, 1] + ..., in that order."""
+    """out[i] += x[i, 0], then x[i, 1], and so on."""
     outer, count, width = x.shape
     for i in range(outer):
         for j in range(0, width, LANES):
-            total = splat(0.0)
+            total = load(out, i * width + j, width - j)
             for k in range(count):
                 total += load(x, (i * count + k) * width + j, width - j)
             store(out, i * width + j, width - j, total)
 
 
-@kernel(OutStack, Indices, OutMatrix)
-def exchange(x, slots, parts):
-    """Swaps x[i, slots[i]] with parts[i]."""
-    rows, count, width = x.shape
-    check_indices(slots, count)
+@kernel(Matrix, Indices, Matrix, OutMatrix, OutMatrix)
+def exchange(x, slots, new, out, old):
+    """Copies `x` to `out` with register `slots[i]` of each row replaced by `new[i]`, and that register to `old[i]`."""
+    (rows, stride), width = x.shape, new.shape[1]
+    check_indices(slots, stride // width)
+    for at in range(0, x.size, LANES):
+        store(out, at, x.size - at, load(x, at, x.size - at))
     for i in range(rows):
         for j in range(0, width, LANES):
-            there, here, left = (i * count + slots[i]) * width + j, i * width + j, width - j
-            old = load(x, there, left)
-            store(x, there, left, load(parts, here, left))
-            store(parts, here, left, old)
+            there, here, left = i * stride + slots[i] * width + j, i * width + j, width - j
+            store(out, there, left, load(new, here, left))
+            if old.size:
+                store(old, here, left, load(x, there, left))

@@ -11,13 +11,14 @@ from sealroom import kernel_cache
 
 Function = Callable[..., Any]
 
-# Argument types. Kernels read the first group and write the second; all but two are C-contiguous.
+# Argument types. Kernels read the first group and write the second; only `Strided` ones and `Indices` have gaps.
 Vector = types.Array(types.float32, 1, "C", readonly=True)
 Matrix = types.Array(types.float32, 2, "C", readonly=True)
 Stack = types.Array(types.float32, 3, "C", readonly=True)
 StridedMatrix = types.Array(types.float32, 2, "A", readonly=True)
 StridedStack = types.Array(types.float32, 3, "A", readonly=True)
 Indices = types.Array(types.int64, 1, "A", readonly=True)
+Packed = types.Array(types.int64, 1, "C", readonly=True)
 OutVector = types.float32[::1]
 OutMatrix = types.float32[:, ::1]
 OutStack = types.float32[:, :, ::1]

@@ -9,9 +9,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torch import Tensor, nn
+from torch import Tensor
 
-from sealroom.portable import Array
+from sealroom.portable import Array, Module
 
 
 class Bank(NamedTuple):
@@ -44,7 +44,7 @@ class Facts:
     dtype: str  # Of the state at evaluation.
 
 
-class Arm(nn.Module, ABC):
+class Arm(Module, ABC):
     """Writes a state from a source, advances it through events and answers queries about it.
 
     A categorical arm's state is (histories, dimension) uint8 symbols. Any other arm's is float32.

@@ -1,5 +1,6 @@
 """Arms whose state is a hard packet of symbols: one-hot in training, bytes at evaluation."""
 
+import math
 from decimal import Decimal
 
 import numpy as np
@@ -9,7 +10,9 @@ from sealroom import portable as ops
 from sealroom.portable import MLP, Array, Linear, Rng
 from sealroom_acw.architecture import Architecture, Shape
 from sealroom_acw.arms.base import Bank, Facts, Histories
-from sealroom_acw.arms.recurrent import FLOAT_BYTES, BridgedArm, Cell, split_layer, with_addresses
+from sealroom_acw.arms.recurrent import FLOAT_BYTES, BridgedArm, Cell, chunks, updater_cell
+
+_PAIRS_PER_EVENT = 64  # A table of transitions is worth making if it is no larger than this, per event to follow.
 
 
 class CategoricalArm(BridgedArm):
@@ -35,6 +38,28 @@ class CategoricalArm(BridgedArm):
     def unpack(self, stored: Array) -> Array:
         return ops.one_hot(stored, self.shape.field).reshape(len(stored), self.width)
 
+    def follow(self, state: Array, bank: Bank, events: Array, lengths: Array) -> Array:
+        """Looks up each (packet, event) pair that an earlier step has met. Trained arms visit few."""
+        packets = (self.shape.field,) * self.shape.dimension
+        pairs = (*packets, len(bank.features))
+        if math.prod(pairs) > _PAIRS_PER_EVENT * int(lengths.sum()):
+            return super().follow(state, bank, events, lengths)
+        known, outcomes = np.zeros(math.prod(pairs), bool), np.empty((math.prod(pairs), len(packets)), np.uint8)
+        after = state.copy()
+
+        with ops.frozen():
+            cell = self.cell(bank)
+            for step in range(lengths.max(initial=0)):
+                live = np.flatnonzero(lengths > step)
+                before, event = after.take(live, 0), events[live, step]
+                keys = np.ravel_multi_index((*before.T, event), pairs)
+                new = np.flatnonzero(~known[keys])
+                for rows in (new[chunk] for chunk in chunks(len(new))):
+                    outcomes[keys[rows]] = self.pack(ops.inference(cell)(self.unpack(before[rows]), event[rows]))
+                known[keys] = True
+                after[live] = outcomes.take(keys, 0)
+        return after
+
 
 class Workspace(CategoricalArm):
     """The treatment: an event replaces the addressed register, and the others are copied."""
@@ -44,13 +69,10 @@ class Workspace(CategoricalArm):
         self.updater = MLP(2 * self.width + shape.dimension, sizes.acw_hidden, shape.field, rng)
 
     def cell(self, bank: Bank) -> Cell:
-        weight, by_event = split_layer(self.updater.first, with_addresses(self.codes(bank), bank, self.shape))
-
-        def step(packet: Tensor, events: Array) -> Tensor:
-            logits = self.updater.finish(ops.linear(packet, weight, by_event, rows=events, sparse=True))
-            return ops.overwrite(packet, bank.addresses[events], ops.choose(logits, self.shape.field))
-
-        return step
+        logits = updater_cell(self.updater, self.codes(bank), bank, self.shape, sparse=True)
+        return lambda packet, events: ops.overwrite(
+            packet, bank.addresses[events], ops.choose(logits(packet, events), self.shape.field)
+        )
 
 
 class DirectStateWorkspace(Workspace):
@@ -87,10 +109,5 @@ class DenseCategorical(CategoricalArm):
         self.updater = MLP(2 * self.width + shape.dimension, sizes.dense_hidden, self.width, rng)
 
     def cell(self, bank: Bank) -> Cell:
-        weight, by_event = split_layer(self.updater.first, with_addresses(self.codes(bank), bank, self.shape))
-
-        def step(packet: Tensor, events: Array) -> Tensor:
-            logits = self.updater.finish(ops.linear(packet, weight, by_event, rows=events, sparse=True))
-            return ops.choose(logits, self.shape.field)
-
-        return step
+        logits = updater_cell(self.updater, self.codes(bank), bank, self.shape, sparse=True)
+        return lambda packet, events: ops.choose(logits(packet, events), self.shape.field)

@@ -10,10 +10,11 @@ from sealroom_acw.arms.base import Bank
 from sealroom_acw.arms.recurrent import (
     BridgedArm,
     Cell,
+    PortableArm,
     RecurrentArm,
     build_reader,
     float_facts,
-    split_layer,
+    updater_cell,
     with_addresses,
 )
 
@@ -30,13 +31,8 @@ class AddressedContinuous(BridgedArm):
 
     def cell(self, bank: Bank) -> Cell:
         codes = ops.choose(self.coder(bank.features), self.shape.field)
-        weight, by_event = split_layer(self.updater.first, with_addresses(codes, bank, self.shape))
-
-        def step(state: Tensor, events: Array) -> Tensor:
-            replacement = self.updater.finish(ops.linear(state, weight, by_event, rows=events))
-            return ops.overwrite(state, bank.addresses[events], replacement)
-
-        return step
+        replacement = updater_cell(self.updater, codes, bank, self.shape, sparse=False)
+        return lambda state, events: ops.overwrite(state, bank.addresses[events], replacement(state, events))
 
 
 def _gru_cell(gru: GRUCell, bank: Bank, shape: Shape) -> Cell:
@@ -77,7 +73,7 @@ class SourceRetained(RecurrentArm):
         return ops.concatenate([state, sources], 1)
 
 
-class AnswerMotor(RecurrentArm):
+class AnswerMotor(PortableArm):
     """Reads the source and the mean event, so it cannot tell one order of events from another.
 
     The state is [source, sum of events, number of events], from which the mean can be resumed exactly.
@@ -92,10 +88,11 @@ class AnswerMotor(RecurrentArm):
     def start(self, sources: Array) -> Tensor:
         return ops.concatenate([sources, np.zeros((len(sources), self.shape.event_features + 1), np.float32)], 1)
 
-    def cell(self, bank: Bank) -> Cell:
-        column = np.ones((len(bank.features), 1), np.float32)
-        by_event = np.hstack([np.zeros((len(column), self.shape.source_features), np.float32), bank.features, column])
-        return lambda state, events: state + ops.take(by_event, events)
+    def run(self, state: Operand, bank: Bank, events: Array, lengths: Array) -> Tensor:
+        source, summary = ops.split(state, (self.shape.source_features, self.shape.event_features + 1), 1)
+        by_event = ops.concatenate([bank.features, np.ones((len(bank.features), 1), np.float32)], 1)
+        rows, steps = np.nonzero(np.arange(events.shape[1]) < lengths[:, None])
+        return ops.concatenate([source, ops.add_at(summary, rows, ops.take(by_event, events[rows, steps]))], 1)
 
     def seen(self, state: Operand, sources: Array) -> Tensor:
         source, events, count = ops.split(state, (self.shape.source_features, self.shape.event_features, 1), 1)

@@ -1,15 +1,22 @@
-"""Answers a query from what it is shown of a state: every arm's own reader, and the new one trained after the freeze."""
+"""Answers a query from what it is shown of a state: an arm's own reader, or the new one trained after the freeze."""
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from sealroom import portable as ops
-from sealroom.portable import MLP, Array, Embedding, Operand, Rng
+from sealroom.portable import MLP, Array, Embedding, Linear, Operand, Rng
 
-_ANSWERS_AT_ONCE = 1024  # Keeps the hidden layer in cache.
+_ANSWERS_AT_ONCE = 2048  # Keeps the hidden layer in cache.
 
 
-class Reader(nn.Module):
+def split_layer(layer: Linear, table: Tensor) -> tuple[Tensor, Tensor]:
+    """For a layer over [x, a row of `table`]: the weights of x, and what each row adds, bias included."""
+    inputs, width = layer.weight.shape[0], table.shape[1]
+    weight, table_weight = ops.split(layer.weight, (inputs - width, width))
+    return weight, ops.linear(table, table_weight, layer.bias)
+
+
+class Reader(ops.Module):
     """[seen, query embedding] -> hidden -> answer logits."""
 
     def __init__(self, inputs: int, queries: int, query_width: int, hidden: int, answers: int, rng: Rng) -> None:
@@ -17,18 +24,21 @@ class Reader(nn.Module):
         self.query = Embedding(queries, query_width, rng)
         self.mlp = MLP(inputs + query_width, hidden, answers, rng)
 
+    def _first_layer(self) -> tuple[Tensor, Tensor]:
+        return split_layer(self.mlp.first, self.query.weight)
+
     @ops.fused
     def forward(self, seen: Operand, queries: Array) -> Tensor:
         """Logits (rows, k, answers) for query IDs (rows, k). Each row and each query meets the first layer once."""
-        first, embeddings = self.mlp.first, self.query.weight
-        for_seen, for_query = ops.split(first.weight, (seen.shape[1], embeddings.shape[1]))
-        by_query = ops.linear(embeddings, for_query, first.bias)
-        by_row = ops.linear(seen, for_seen).reshape(len(seen), 1, by_query.shape[1])
-        return self.mlp.finish(by_row + ops.take(by_query, queries))
+        weight, by_query = self._first_layer()
+        by_row = ops.linear(seen, weight).reshape(len(seen), 1, weight.shape[1])
+        return self.mlp.second.forward(ops.silu(by_row + ops.take(by_query, queries)))
 
     @ops.fused
     def loss(self, seen: Operand, queries: Array, answers: Array) -> Tensor:
-        return ops.cross_entropy(self.forward(seen, queries[:, None]), answers[:, None])
+        """Mean cross-entropy of one query per row."""
+        hidden = ops.linear(seen, *self._first_layer(), ops.silu, rows=queries)
+        return ops.cross_entropy(self.mlp.second.forward(hidden), answers)
 
     def answer_all(self, seen: Array) -> Array:
         """The likeliest answer to every query: (rows, queries) uint8."""

@@ -7,18 +7,18 @@ import numpy as np
 from torch import Tensor
 
 from sealroom import portable as ops
-from sealroom.portable import Array, Linear, Operand, Rng
+from sealroom.portable import MLP, Array, Linear, Operand, Rng
 from sealroom_acw.architecture import Architecture, Shape
 from sealroom_acw.arms.base import Arm, Bank, Facts, Histories
-from sealroom_acw.arms.reader import Reader
+from sealroom_acw.arms.reader import Reader, split_layer
 
 Cell = Callable[[Tensor, Array], Tensor]  # (states, one event ID for each) -> next states
 FLOAT_BYTES = 4
-_HISTORIES_AT_ONCE = 256  # Keeps a step's hidden layers in cache.
+_HISTORIES_AT_ONCE = 512  # Keeps a step's hidden layers in cache.
 
 
-class RecurrentArm(Arm):
-    """Subclasses define `start`, `cell` and `seen` on float states."""
+class PortableArm(Arm):
+    """Subclasses define `start`, `run` and `seen` on float states."""
 
     reader: Reader
 
@@ -31,8 +31,8 @@ class RecurrentArm(Arm):
         """The state before any event."""
 
     @abstractmethod
-    def cell(self, bank: Bank) -> Cell:
-        """One step. Whatever depends only on the event is computed here, once for the whole bank."""
+    def run(self, state: Operand, bank: Bank, events: Array, lengths: Array) -> Tensor:
+        """The state after each history's events."""
 
     @abstractmethod
     def seen(self, state: Operand, sources: Array) -> Tensor:
@@ -47,7 +47,7 @@ class RecurrentArm(Arm):
 
     @ops.fused
     def loss(self, bank: Bank, histories: Histories, queries: Array, answers: Array) -> Tensor:
-        state = ops.scan(self.cell(bank), self.start(histories.sources), histories.lengths, histories.events)
+        state = self.run(self.start(histories.sources), bank, histories.events, histories.lengths)
         return self.reader.loss(self.seen(state, histories.sources), queries, answers)
 
     def write(self, sources: Array) -> Array:
@@ -57,16 +57,16 @@ class RecurrentArm(Arm):
         steps = np.full(len(state), events.shape[1]) if lengths is None else lengths
         if events.ndim != 2 or not len(state) == len(events) == len(steps):
             raise ValueError(f"{len(state)} states cannot follow events {events.shape} with lengths {steps.shape}")
+        if not 0 <= steps.min(initial=0) <= steps.max(initial=0) <= events.shape[1]:
+            raise ValueError(f"a length is negative or above the {events.shape[1]} events given")
         return self.follow(state, bank, events, steps)
 
     def follow(self, state: Array, bank: Bank, events: Array, lengths: Array) -> Array:
-        @ops.inference
-        def run() -> Tensor:
-            cell, floats = self.cell(bank), self.unpack(state)
-            chunks = [slice(at, at + _HISTORIES_AT_ONCE) for at in range(0, len(state) or 1, _HISTORIES_AT_ONCE)]
-            return ops.concatenate([ops.scan(cell, floats[rows], lengths[rows], events[rows]) for rows in chunks])
-
-        return self.pack(run())
+        """`advance`, once its arguments are checked."""
+        run, after = ops.inference(self.run), np.empty_like(state)
+        for rows in chunks(len(state)):
+            after[rows] = self.pack(run(self.unpack(state[rows]), bank, events[rows], lengths[rows]))
+        return after
 
     def reader_input(self, state: Array, sources: Array) -> Array:
         return ops.inference(self.seen)(self.unpack(state), sources)
@@ -76,6 +76,15 @@ class RecurrentArm(Arm):
 
     def answer_all(self, state: Array, sources: Array) -> Array:
         return self.reader.answer_all(self.reader_input(state, sources))
+
+
+class RecurrentArm(PortableArm):
+    @abstractmethod
+    def cell(self, bank: Bank) -> Cell:
+        """One step. Whatever depends only on the event is computed here, once for the whole bank."""
+
+    def run(self, state: Operand, bank: Bank, events: Array, lengths: Array) -> Tensor:
+        return ops.scan(self.cell(bank), state, lengths, events)
 
 
 class BridgedArm(RecurrentArm):
@@ -94,6 +103,10 @@ class BridgedArm(RecurrentArm):
         return self.bridge.forward(state)
 
 
+def chunks(histories: int) -> list[slice]:
+    return [slice(start, start + _HISTORIES_AT_ONCE) for start in range(0, histories, _HISTORIES_AT_ONCE)]
+
+
 def build_reader(inputs: int, hidden: int, shape: Shape, sizes: Architecture, rng: Rng) -> Reader:
     return Reader(inputs, shape.queries, sizes.query_width, hidden, shape.field, rng)
 
@@ -102,10 +115,13 @@ def with_addresses(per_event: Operand, bank: Bank, shape: Shape) -> Tensor:
     return ops.concatenate([per_event, ops.one_hot(bank.addresses, shape.dimension)], 1)
 
 
-def split_layer(layer: Linear, per_event: Tensor) -> tuple[Tensor, Tensor]:
-    """For a layer over [state, event]: the state's weights, and what each event adds, bias included."""
-    for_state, for_event = ops.split(layer.weight, (len(layer.weight) - per_event.shape[1], per_event.shape[1]))
-    return for_state, ops.linear(per_event, for_event, layer.bias)
+def updater_cell(updater: MLP, codes: Tensor, bank: Bank, shape: Shape, *, sparse: bool) -> Cell:
+    """An MLP over [state, event code, address]."""
+    weight, by_event = split_layer(updater.first, with_addresses(codes, bank, shape))
+    second = updater.second
+    return lambda state, events: ops.linear(
+        ops.linear(state, weight, by_event, ops.silu, rows=events, sparse=sparse), second.weight, second.bias
+    )
 
 
 def float_facts(floats: int, transient_floats: int, *, addressed: bool = False) -> Facts:

@@ -1,0 +1,124 @@
+"""The dense matrix product. Every output is one chain of fused multiply-adds, in the order of the shared index.
+
+The register block below suits the CPU. It decides which outputs are computed together, never how.
+"""
+
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from sealroom.portable.kernels.jit import (
+    Flag,
+    Matrix,
+    OutMatrix,
+    Packed,
+    StridedMatrix,
+    Vector,
+    kernel,
+)
+from sealroom.portable.kernels.lanes import (
+    INT64,
+    LANES,
+    emit_load,
+    emit_math,
+    emit_min,
+    emit_splat,
+    emit_store,
+    emit_whole_or_part,
+    load,
+)
+from sealroom.portable.kernels.tiles import gather_part, new_tile, put
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+_ROWS = 6
+_COLUMNS, _REGISTER = (64, 16) if "+avx512f" in _FEATURES else (16, 8)
+_DEPTH = 256  # How much of the shared index one packed panel covers.
+_STRIP = _DEPTH + 1  # Tile entries between a panel's 16-column strips; odd, to spread them over the cache.
+
+
+def _emit_block(builder, lefts, step, panel, depth, starts, outs, span, columns):
+    """outs = starts + lefts @ panel for `_ROWS` rows and at most `span` columns, with every sum in a register."""
+    pieces = [(at, min(_REGISTER, span - at)) for at in range(0, span, _REGISTER)]
+    last_at, last_width = pieces[-1]
+    sums = [
+        [cgutils.alloca_once_value(builder, emit_load(builder, panel, w).type(None)) for _, w in pieces] for _ in outs
+    ]
+
+    def each_sum(rows, emit):
+        def emit_all(count):
+            for row, slots in zip(rows, sums, strict=True):
+                for (at, width), slot in zip(pieces, slots, strict=True):
+                    emit(builder.gep(row, [INT64(at)]), width, slot, count if at == last_at else None)
+
+        emit_whole_or_part(builder, builder.sub(columns, INT64(last_at)), last_width, emit_all)
+
+    each_sum(starts, lambda pointer, width, slot, count: builder.store(emit_load(builder, pointer, width, count), slot))
+    with cgutils.for_range(builder, depth) as loop:
+        entry, offset = builder.gep(panel, [builder.mul(loop.index, INT64(LANES))]), builder.mul(loop.index, step)
+        rights = [
+            emit_load(builder, builder.gep(entry, [INT64(at // LANES * _STRIP * LANES + at % LANES)]), width)
+            for at, width in pieces
+        ]
+        for left, slots in zip(lefts, sums, strict=True):
+            factor = builder.load(builder.gep(left, [offset]))
+            for right, slot in zip(rights, slots, strict=True):
+                factors = emit_splat(builder, factor, right.type.count)
+                builder.store(emit_math(builder, "fma", factors, right, builder.load(slot)), slot)
+    each_sum(outs, lambda pointer, _, slot, count: emit_store(builder, pointer, builder.load(slot), count))
+
+
+@intrinsic
+def _multiply_block(_, a, panel, start, start_rows, out, row, column, first, depth):
+    """One register block of `multiply`. Rows past the last repeat it."""
+
+    def generate(context, builder, signature, arguments):
+        a, panel, start, start_rows, out = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args[:5], arguments, strict=False)
+        )
+        row, column, first, depth = arguments[5:]
+        height, width = cgutils.unpack_tuple(builder, out.shape)
+        down, across = (builder.ashr(stride, INT64(2)) for stride in cgutils.unpack_tuple(builder, a.strides))
+
+        def corner(array, row, stride, offset):
+            return builder.gep(array.data, [builder.add(builder.mul(row, stride), offset)])
+
+        rows = [emit_min(builder, builder.add(row, INT64(i)), builder.sub(height, INT64(1))) for i in range(_ROWS)]
+        lefts = [corner(a, i, down, builder.mul(first, across)) for i in rows]
+        outs = [corner(out, i, width, column) for i in rows]
+        is_first = builder.icmp_signed("==", first, INT64(0))
+        starts = [
+            builder.select(is_first, corner(start, builder.load(builder.gep(start_rows.data, [i])), width, column), out)
+            for i, out in zip(rows, outs, strict=True)
+        ]
+        columns = emit_min(builder, builder.sub(width, column), INT64(_COLUMNS))
+        done = builder.append_basic_block()
+        switch = builder.switch(builder.and_(builder.add(columns, INT64(7)), INT64(-8)), done)
+        for span in range(8, _COLUMNS + 1, 8):
+            builder.position_at_end(builder.append_basic_block())
+            switch.add_case(INT64(span), builder.block)
+            _emit_block(builder, lefts, across, panel.data, depth, starts, outs, span, columns)
+            builder.branch(done)
+        builder.position_at_end(done)
+
+    return types.void(a, panel, start, start_rows, out, *[types.int64] * 4), generate
+
+
+@kernel(StridedMatrix, Matrix, Flag, Vector, Packed, OutMatrix)
+def multiply(a, b, transposed, start, start_rows, out):
+    """out = start[start_rows] + a @ b, or a @ b.T. `start` is a flattened matrix, and may be `out` itself."""
+    (height, width), shared = out.shape, a.shape[1]
+    panel = new_tile(_COLUMNS // LANES * _STRIP)
+    for first in range(0, max(shared, 1), _DEPTH):
+        depth = min(_DEPTH, shared - first)
+        for column in range(0, width, _COLUMNS):
+            for j in range(column, min(column + _COLUMNS, width), LANES):
+                strip = (j - column) // LANES * _STRIP
+                if transposed:
+                    gather_part(b, j, first, depth, panel, strip)
+                else:
+                    for k in range(depth):
+                        put(panel, strip + k, load(b, (first + k) * width + j, width - j))
+            for row in range(0, height, _ROWS):
+                _multiply_block(a, panel, start, start_rows, out, row, column, first, depth)

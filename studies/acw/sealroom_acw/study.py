@@ -16,6 +16,7 @@ ACW = Study(
     plan="sealroom_acw.plan:plan",
     select="sealroom_acw.selection:select",
     decide="sealroom_acw.decide:decide",
+    figures="sealroom_acw.figures:figures",
     generate="sealroom_acw.generate:generate",
     label="sealroom_acw.labels:label",
     score="sealroom_acw.evaluator:score",

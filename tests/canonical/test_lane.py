@@ -3,16 +3,18 @@
 import json
 import re
 from base64 import b64decode, b64encode
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from canonical.lab import AFTER_THE_PULSE, PAUSED, Lab, outside_world
-from harness import artifact, entries, events, status
+from harness import artifact, entries, events, status, wait_until
 
 from sealroom.beacon.pulse import parse_pulse
 from sealroom.beacon.seeds import derive_seed, seed_commitment
 from sealroom.canonical import sha256
 from sealroom.provenance.attempts import ATTEMPTS
+from sealroom.trust import production_roots
 
 SLURM = {"SLURM_JOB_ID": "41"}
 
@@ -107,6 +109,11 @@ def test_the_record_says_where_the_pilot_ran_and_where_it_was_reproduced(lab):
 def test_stand_in_evidence_is_canonical_only_to_someone_who_trusts_the_stand_ins(lab):
     lab.restore("decided").sealroom("export", "run", "-o", "bundle")
     assert "log that is not trusted" in lab.sealroom("verify", "bundle", expect=1)
+    log_only = json.loads(lab.roots.read_bytes()) | {"beacon": production_roots().beacon.model_dump(mode="json")}
+    (lab.home / "log.json").write_text(json.dumps(log_only))
+    assert "not accepted for engine.beacon.nist.gov" in lab.sealroom(
+        "verify", "bundle", "--trust", "log.json", expect=1
+    )
     verified = lab.sealroom("verify", "bundle", "--trust", lab.roots)
     assert "reproduced on a second node" in verified
     assert "(canonical run of toy)" in verified
@@ -170,6 +177,16 @@ def test_an_attempt_cannot_be_dropped_from_the_repository(lab):
 
 def test_a_canonical_run_does_not_go_on_as_a_rehearsal(lab):
     assert "canonical standing" in lab.restore("pulse").sealroom("run", "toy", "--dir", "run", expect=2)
+
+
+@pytest.mark.slow
+def test_a_change_under_a_running_study_stops_it_and_is_logged(lab):
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(lab.restore("new").run, expect=2)
+        wait_until(lambda: (lab.folder / "evidence" / "checkpoint").exists() or running.done())
+        lab.append("src/toy_study/__init__.py", "# A better idea\n")
+        assert "differ from HEAD" in running.result()
+    assert "code identity" in [refusal["route"] for refusal in events(lab.folder, "refusal")]
 
 
 @pytest.mark.slow

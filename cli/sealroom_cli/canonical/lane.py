@@ -23,7 +23,7 @@ from sealroom_cli.canonical.carrying import Reply, read_json
 from sealroom_cli.canonical.checkout import Checkout
 from sealroom_cli.canonical.outside import read_outside
 from sealroom_cli.canonical.repository import Repository, real_path
-from sealroom_cli.canonical.stops import COMMIT, Stop, pause, quoted
+from sealroom_cli.canonical.stops import Stop, advice, pause, quoted
 from sealroom_cli.intent import Intent
 from sealroom_cli.run_folder import RunFolder
 from sealroom_cli.terminal import notices
@@ -95,20 +95,12 @@ class Lane:
             path = outcome_path(revision.authorization.authorization)
             self.repository.write(path, evidence.read(digest))
             if path not in self.repository.commit(self.repository.head).files:
-                command = COMMIT.format(**self._committing(path, "Publish an attempt's outcome"))
-                notices.print(f"Publish this attempt's outcome:\n  {command}")
+                notices.print(advice("outcome", **self._values(path)))
 
     def pilot_stop(self, stop: Stop, chain: PilotChain, because: object = None) -> PausedError:
-        path, message = {
-            "registry": (chain.registry_path, "Register the pilot's artifacts"),
-            "activation": (chain.activation_path, "Activate the pilot"),
-        }.get(stop, (chain.result_path, "Publish the pilot's result"))
-        values = {
-            "node": " or ".join(sorted({allocation.node for allocation in chain.allocations})),
-            "folder": quoted(self.folder.path),
-            "again": self._again,
-        }
-        return pause(stop, because, **values, **self._committing(path, message))
+        path = {"registry": chain.registry_path, "activation": chain.activation_path}.get(stop, chain.result_path)
+        nodes = sorted({allocation.node for allocation in chain.allocations})
+        return pause(stop, because, node=" or ".join(nodes), **self._values(path))
 
     def require_result(self, head: Commit, chain: PilotChain) -> None:
         write_atomically(
@@ -142,14 +134,15 @@ class Lane:
             self.repository.write(ATTEMPTS, b"".join(kept + b"\n" for kept in dict.fromkeys([*lines, line])))
             deadline = witness_deadline(evidence)
             assert deadline
-            commit = self._committing(ATTEMPTS, f"Authorize the confirmation of {evidence.opened.study}")
-            raise pause("authorization", again=self._again, deadline=_clock(deadline), **commit)
+            raise pause("authorization", deadline=_clock(deadline), **self._values(ATTEMPTS))
         self.repository.check_attempts_kept(head)
         check_published(head, line, self.code)
         return (head,)
 
-    def _committing(self, path: str, message: str) -> dict[str, str]:
-        return {"root": quoted(self.repository.root), "path": quoted(path), "message": f'"{message}"'}
+    def _values(self, path: str) -> dict[str, str]:
+        """What the commands at a stop are made of."""
+        words = {"root": self.repository.root, "path": path, "folder": self.folder.path}
+        return {name: quoted(word) for name, word in words.items()} | {"again": self._again}
 
 
 def enter(intent: Intent, folder: RunFolder, services: Path | None, carry: Path | None) -> tuple[Intent, Lane]:

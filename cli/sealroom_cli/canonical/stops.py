@@ -5,11 +5,12 @@ from typing import Literal
 
 from sealroom.errors import PausedError
 
-Stop = Literal["result", "recompute", "registry", "activation", "authorization", "unanswered", "pulse"]
+Stop = Literal["result", "recompute", "registry", "activation", "authorization", "unanswered", "pulse", "outcome"]
 
-COMMIT = (
-    "git -C {root} add -f {path} && git -C {root} commit -m {message} {path} && git -C {root} push origin HEAD:main"
-)
+_COMMIT = """\
+  git -C {root} add -f {path}
+  git -C {root} commit -m "{message}" {path}
+  git -C {root} push origin HEAD:main"""
 _ERRAND = """\
 If this machine cannot reach the internet, copy {errand} to one that can. There, run:
   sealroom errand errand.json -o reply.json
@@ -19,7 +20,7 @@ Bring reply.json back, and run:
 _STOPS: dict[Stop, str] = {
     "result": f"""\
 The pilot is finished. Publish its result:
-  {COMMIT}
+{_COMMIT}
 Then, on a node other than {{node}}, recompute it:
   sealroom recompute {{folder}}""",
     "recompute": """\
@@ -27,17 +28,17 @@ On a node other than {node}, recompute the pilot:
   sealroom recompute {folder}""",
     "registry": f"""\
 A second node has reproduced the pilot. Publish its registry, in a commit of its own:
-  {COMMIT}
+{_COMMIT}
 Then run:
   {{again}}""",
     "activation": f"""\
 The pilot's registry is published. Activate it, in a commit of its own:
-  {COMMIT}
+{_COMMIT}
 Then run:
   {{again}}""",
     "authorization": f"""\
 Development is frozen, and a pulse is authorized. Publish the authorization:
-  {COMMIT}
+{_COMMIT}
 Then, before {{deadline}}, have it witnessed:
   {{again}}""",
     "unanswered": f"""\
@@ -48,15 +49,25 @@ To try again, run:
 The authorization is witnessed. Its pulse is due at {{due}}. After that, run:
   {{again}}
 {_ERRAND}""",
+    "outcome": f"""\
+Publish this attempt's outcome:
+{_COMMIT}""",
+}
+_MESSAGES: dict[Stop, str] = {
+    "result": "Publish the pilot's result",
+    "registry": "Register the pilot's artifacts",
+    "activation": "Activate the pilot",
+    "authorization": "Authorize a confirmation",
+    "outcome": "Publish an attempt's outcome",
 }
 
 
 def advice(stop: Stop, **values: object) -> str:
-    return _STOPS[stop].format(**values)
+    """Values that go into commands must already be quoted."""
+    return _STOPS[stop].format(message=_MESSAGES.get(stop), **values)
 
 
 def pause(stop: Stop, because: object = None, **values: object) -> PausedError:
-    """Values that go into commands must already be quoted."""
     return PausedError((f"{because}\n" if because else "") + advice(stop, **values))
 
 

@@ -21,6 +21,10 @@ class UnavailableError(SealroomError):
     """A peer did not answer; asking again may work."""
 
 
+class GaveUpError(UnavailableError):
+    """A peer did not answer, and has been asked often enough."""
+
+
 class PausedError(SealroomError):
     """The work cannot go on yet. The message says what to do, and when to run the command again."""
 

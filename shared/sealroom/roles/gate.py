@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sealroom.errors import InputError, JobError, SealroomError, UnavailableError
+from sealroom.errors import GaveUpError, InputError, JobError, SealroomError, UnavailableError
 from sealroom.log.events import Call, Role
 from sealroom.roles.identity import Identity
 from sealroom.roles.policy import POLICY
@@ -20,6 +20,7 @@ LogCall = Callable[[Call, Role | None], Awaitable[None]]
 # The first class that matches gives the status.
 _STATUSES: tuple[tuple[type[Exception], HTTPStatus], ...] = (
     (HTTPMessageSignaturesException, HTTPStatus.UNAUTHORIZED),
+    (GaveUpError, HTTPStatus.BAD_GATEWAY),
     (UnavailableError, HTTPStatus.SERVICE_UNAVAILABLE),
     (JobError, HTTPStatus.FAILED_DEPENDENCY),
     (InputError, HTTPStatus.PRECONDITION_FAILED),
@@ -83,7 +84,7 @@ class Gate:
             _logger.error("%s failed", request.state.route, exc_info=error)
             detail = f"an unexpected {type(error).__name__}\n{detail}"
         detail = _printable(detail, 4000)
-        if status != HTTPStatus.SERVICE_UNAVAILABLE:
+        if not isinstance(error, UnavailableError):
             failed = status in (HTTPStatus.FAILED_DEPENDENCY, HTTPStatus.INTERNAL_SERVER_ERROR)
             call = Call(
                 kind="failure" if failed else "refusal",

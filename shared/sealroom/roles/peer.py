@@ -7,7 +7,7 @@ import httpx
 import stamina
 from pydantic import BaseModel
 
-from sealroom.errors import InputError, JobError, RefusedError, UnavailableError
+from sealroom.errors import GaveUpError, InputError, JobError, RefusedError, UnavailableError
 from sealroom.log.events import Role
 from sealroom.roles.identity import Identity
 from sealroom.roles.messages import MAX_ARTIFACTS_PER_CALL, Wanted, batches, pack, unpack
@@ -53,8 +53,15 @@ class Peer:
             have += len(batch)
             yield batch
 
-    @stamina.retry(on=UnavailableError, attempts=12, timeout=None, wait_max=3)
     def call(self, method: str, path: str, body: bytes = b"", content_type: str = "application/json") -> bytes:
+        """Only the caller nearest to a fault asks again. If each in a chain did, their waits would multiply."""
+        try:
+            return self._call(method, path, body, content_type)
+        except UnavailableError as error:
+            raise GaveUpError(str(error)) from error
+
+    @stamina.retry(on=lambda error: type(error) is UnavailableError, attempts=12, timeout=None, wait_max=3)
+    def _call(self, method: str, path: str, body: bytes, content_type: str) -> bytes:
         request = self._client.build_request(method, path, content=body, headers={"content-type": content_type})
         self.identity.sign_call(request, self.service)
         try:
@@ -66,6 +73,8 @@ class Peer:
         detail: Any = response.json()["detail"] if "json" in response.headers.get("content-type", "") else response.text
         if response.status_code == httpx.codes.SERVICE_UNAVAILABLE:
             raise UnavailableError(f"the {self.service} is waiting: {detail}")
+        if response.status_code == httpx.codes.BAD_GATEWAY:
+            raise GaveUpError(f"the {self.service} gave up: {detail}")
         if response.status_code == httpx.codes.FAILED_DEPENDENCY or response.is_server_error:
             raise JobError(f"the {self.service} failed: {detail}")
         if response.status_code == httpx.codes.PRECONDITION_FAILED:

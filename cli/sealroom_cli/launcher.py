@@ -83,7 +83,7 @@ class Launcher:
             canonical=intent.canonical,
             homes={role: self.folder.home(role) for role in ROLES},
             public_keys=self.folder.public_keys,
-            private=[*self.folder.with_neighbours(), intent.path, *intent.input_paths, self._sockets],
+            private=[*self.folder.with_neighbours(), intent.path, *intent.input_paths, self._sockets, self._scratch],
             decoy_socket=self._sockets / _DECOY,
         )
         with contextlib.ExitStack() as starting:

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sealroom.sandbox import landlock, linux, seccomp
@@ -16,8 +16,6 @@ class Grant:
     """A right on a folder holds for everything beneath it."""
 
     read: Paths = ()
-    hidden: Paths = ()
-    """Left out of `read`, wherever they lie."""
     listed: Paths = ()
     """Folders whose names alone can be read, as `import` needs."""
     write: Paths = ()
@@ -28,16 +26,15 @@ class Grant:
     def __or__(self, other: "Grant") -> "Grant":
         return Grant(
             read=self.read + other.read,
-            hidden=self.hidden + other.hidden,
             listed=self.listed + other.listed,
             write=self.write + other.write,
             use=self.use + other.use,
             network=self.network or other.network,
         )
 
-    def without_hidden(self) -> "Grant":
-        """The same rights with nothing left to hide: a folder that holds a hidden path gives way to its contents."""
-        hidden = {path.resolve() for path in self.hidden}
+    def without(self, *paths: Path) -> "Grant":
+        """Take these out of `read`. No Landlock rule denies, so a folder above one gives way to its contents."""
+        hidden = {path.resolve() for path in paths}
         above = {parent for path in hidden for parent in path.parents}
         opened: list[Path] = []
 
@@ -52,7 +49,7 @@ class Grant:
 
         roots = dict.fromkeys(path.resolve() for path in self.read)
         read = tuple(path for root in roots if hidden.isdisjoint(root.parents) for path in visible(root))
-        return Grant(read=read, listed=(*self.listed, *opened), write=self.write, use=self.use, network=self.network)
+        return replace(self, read=read, listed=(*self.listed, *opened))
 
 
 def confine(grant: Grant) -> None:
@@ -64,7 +61,6 @@ def confine(grant: Grant) -> None:
         return
     linux.drop_privileges()
     if landlock.abi():
-        grant = grant.without_hidden() if grant.hidden else grant
         table = {Right.READ: grant.read, Right.LIST: grant.listed, Right.WRITE: grant.write, Right.USE: grant.use}
         landlock.restrict((path, right) for right, paths in table.items() for path in paths)
     # An older Landlock cannot tell one Unix socket from another, so a process that needs none gets none.

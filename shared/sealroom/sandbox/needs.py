@@ -104,9 +104,8 @@ def _libraries() -> Grant:
     installed = Grant(
         read=(*python, *native, *installations(), *metadata),
         listed=tuple(path.parent for path in metadata),
-        hidden=(*withheld, *_compiled(withheld)),
     )
-    return (_SYSTEM | installed | packages("sealroom")).without_hidden()
+    return (_SYSTEM | installed | packages("sealroom")).without(*withheld, *_compiled(withheld))
 
 
 def _study_code(name: str, role: Role) -> Grant:

@@ -35,15 +35,14 @@ class Site:
     homes: Mapping[Role, Path]
     public_keys: Path
     private: Sequence[Path]
-    """What stays out of sight even inside a folder of code: run folders, and the user's own files."""
+    """What stays out of sight even inside a folder of code: run folders, scratch folders and the user's own files."""
     decoy_socket: Path
 
     def plan(self, role: Role, peers: Mapping[str, Path], scratch: Path) -> Plan:
         """`peers` are the sockets that the role may call."""
         study = load_study(self.protocol.study)
         code = worker_grant(self.protocol.study, role, self.protocol.access(role))
-        code = (code | Grant(hidden=(*self.private, scratch.parent))).without_hidden()
-        service = (packages(f"sealroom_{role}") | Grant(hidden=tuple(self.private))).without_hidden()
+        code, service = code.without(*self.private), packages(f"sealroom_{role}").without(*self.private)
         own = Grant(read=(self.public_keys,), write=(self.homes[role], scratch), use=tuple(peers.values()))
         grant = code | service | own | self._outside(role)[0]
         targets: dict[Barrier, list[str]] = {

@@ -55,7 +55,7 @@ IGNORED: dict[str, Numbers] = {
 UTIMENSAT: Numbers = (280, 88)
 
 _PR_SET_SECCOMP, _MODE_FILTER = 22, 2
-_NUMBER, _MACHINE, _FIRST, _SECOND = 0, 4, 16, 24  # Offsets of the call's number, machine and arguments.
+_NUMBER, _MACHINE, _FIRST, _SECOND, _THIRD = 0, 4, 16, 24, 32  # Offsets of the call's number, machine and arguments.
 _ALLOW, _FAIL = 0x7FFF0000, 0x00050000
 _X32_CALLS = 0x40000000
 
@@ -69,8 +69,8 @@ def restrict(*, network: bool, unix_sockets: bool) -> None:
     rules = [
         *((numbers, refuse) for numbers in REFUSED.values()),
         *((numbers, ignore) for numbers in IGNORED.values()),
-        # `Path.touch` would take a success with a path to mean that the file exists.
-        (UTIMENSAT, _load(_SECOND) + _when(0, ignore) + refuse),
+        # `Path.touch` gives a path and no time, and would take a success to mean that the file exists.
+        (UTIMENSAT, _load(_SECOND) + _when(0, ignore) + _load(_THIRD) + _when(0, refuse) + ignore),
     ]
     if not network:
         rules.append((SOCKET, _load(_FIRST) + _when(socket.AF_UNIX, allow if unix_sockets else refuse) + refuse))

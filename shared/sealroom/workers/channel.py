@@ -14,6 +14,7 @@ class Tag(enum.Enum):
     ARTIFACT = b"w"
     RESULT = b"d"
     REFUSAL = b"n"
+    BAD_INPUT = b"b"
     ERROR = b"e"
 
 

@@ -35,7 +35,7 @@ def warm_up(charter: Charter) -> Grant:
     study = load_study(charter.study)
     if study.portable:
         _offer_kernels()
-    grant = (worker_grant(charter.study, charter.role, charter.access) | Grant(hidden=charter.hidden)).without_hidden()
+    grant = worker_grant(charter.study, charter.role, charter.access).without(*charter.hidden, charter.scratch)
     confine(grant | Grant(read=(Path("/proc"),), write=(charter.scratch,)))
     _use_scratch(charter.scratch)
     for name in study.functions_of(charter.role):

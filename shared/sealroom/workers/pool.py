@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Self
 
 from sealroom.canonical import Frozen, by_digest
-from sealroom.errors import JobError, RefusedError
+from sealroom.errors import InputError, JobError, RefusedError
 from sealroom.log.events import Role
 from sealroom.protocol import Access
 from sealroom.sandbox.needs import declared_paths, environment
@@ -86,6 +86,8 @@ class Worker:
                         return self._checked(Result.model_validate_json(data), blobs)
                     case Tag.REFUSAL, reason:
                         raise RefusedError(self._refusal + reason.decode(errors="replace"))
+                    case Tag.BAD_INPUT, reason:
+                        raise InputError(f"{self._name} cannot use its input\n{reason.decode(errors='replace')}")
                     case Tag.ERROR, trace:
                         raise JobError(f"{self._name} raised an error\n{trace.decode(errors='replace')[-3000:]}")
                     case _:

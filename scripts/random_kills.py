@@ -10,6 +10,7 @@ import json
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,24 +22,32 @@ from pathlib import Path
 import psutil
 
 SERVICES = ("generator", "oracle", "trainer", "confirmer", "adjudicator", "ledger", "standins")
-VICTIMS = (*SERVICES, "conductor", "conductor", "warm parent", "worker", "worker")
+POLITE = {"conductor, by Ctrl-C": signal.SIGINT, "conductor, by SIGTERM": signal.SIGTERM}
+VICTIMS = (*SERVICES, *POLITE, "conductor", "conductor", "warm parent", "worker", "worker")
 SEALROOM = [sys.executable, "-m", "sealroom_cli"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).resolve().parents[1] / "tests" / "toy")}
 PATIENCE_SECONDS = 600
 
 
+def _heed_ctrl_c():
+    """A shell starts background jobs with it ignored, and their children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Run:
     """One `sealroom run` in the background."""
 
-    def __init__(self, folder, study="toy", **options):
+    def __init__(self, folder, **options):
         self.folder = folder
         self._output = tempfile.TemporaryFile("w+")  # noqa: SIM115 (`wait` closes it)
-        command = [*SEALROOM, "run", study, "--dir", str(folder), "--workers", "2"]
-        self.process = psutil.Popen(command, env=ENVIRONMENT, stdout=self._output, stderr=self._output, **options)
+        command = [*SEALROOM, "run", "toy", "--dir", str(folder), "--workers", "2"]
+        self.process = psutil.Popen(
+            command, preexec_fn=_heed_ctrl_c, env=ENVIRONMENT, stdout=self._output, stderr=self._output, **options
+        )
 
     def find(self, victim):
         """The live processes of that kind."""
-        if victim == "conductor":
+        if victim.startswith("conductor"):
             return [self.process]
         with suppress(psutil.Error):
             services = self.process.children()
@@ -118,7 +127,7 @@ def strike(run, draw):
     time.sleep(pause if steps else pause * 10)  # With no step to wait for, the kill falls while the services start.
     while found := run.until(lambda: run.find(victim)):
         with suppress(psutil.NoSuchProcess):
-            found[int(pick * len(found))].kill()
+            found[int(pick * len(found))].send_signal(POLITE.get(victim, signal.SIGKILL))
             return victim
     return None
 
@@ -135,9 +144,10 @@ def torment(folder, draw, kills):
         if code == 0:  # The victim may have had nothing left to do.
             return victims
         assert victim, f"the run failed by itself:\n{output}"
-        if victim != "conductor":  # Whose services may still be exiting when the next run starts.
+        if not victim.startswith("conductor"):
             named = f"the {victim} was killed by SIGKILL. The end of" if victim in SERVICES else "job for"
             assert named in output, f"the {victim}'s death was not reported:\n{output}"
+        if victim != "conductor":  # Whose services may still be exiting when the next run starts.
             assert not survivors(folder), f"the {victim}'s death left processes running"
 
 

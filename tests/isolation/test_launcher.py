@@ -1,0 +1,68 @@
+"""The two ways out of the sandbox, and the refusal to run for the record without one."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from harness import TOY_PROTOCOL, events, sealroom, status
+from isolation.machines import require_landlock, without_a_sandbox
+from postgres import postgres  # noqa: F401
+
+START_CANONICAL = """
+import sys
+from pathlib import Path
+from sealroom_cli.intent import Intent
+from sealroom_cli.launcher import Launcher
+from sealroom_cli.run_folder import RunFolder
+folder = RunFolder(Path("run"))
+with folder.claimed(), Launcher(folder) as launcher:
+    print(launcher.start_all(Intent.read("toy.toml", [], [], canonical=True)).model_dump_json(), flush=True)
+"""
+
+
+def start_canonical(folder, addition="", **options):
+    (folder / "toy.toml").write_text(TOY_PROTOCOL.read_text() + addition)
+    return subprocess.run(
+        [sys.executable, "-c", START_CANONICAL], cwd=folder, capture_output=True, text=True, **options
+    )
+
+
+def test_a_canonical_run_refuses_to_start_without_a_sandbox(tmp_path):
+    done = start_canonical(tmp_path, preexec_fn=without_a_sandbox)
+    assert "InputError: a canonical run needs a sandbox. Not sandboxed (no Landlock" in done.stderr
+
+
+@pytest.mark.slow
+def test_unless_its_protocol_declared_that_it_may(tmp_path):
+    done = start_canonical(tmp_path, "[sandbox]\noptional = true\n", preexec_fn=without_a_sandbox)
+    assert json.loads(done.stdout)["held"]["trainer"]["read"] is False
+
+
+@pytest.mark.slow
+def test_only_a_canonical_confirmer_gets_the_network(tmp_path, shared_run):
+    require_landlock()
+    held = json.loads(start_canonical(tmp_path).stdout)["held"]
+    assert [role for role in held if not held[role].get("network")] == ["confirmer"]
+    assert all(role["network"] for role in events(shared_run("toy"), "sandbox")[0]["held"].values())
+
+
+@pytest.mark.slow
+def test_the_ledger_alone_reaches_postgresql(tmp_path, postgres):  # noqa: F811
+    require_landlock()
+    sealroom("run", "toy", "--dir", tmp_path, env={"SEALROOM_DATABASE_URL": postgres()})
+    held = events(tmp_path, "sandbox")[0]["held"]
+    assert [role for role in held if not held[role].get("network")] == ["ledger"]
+    assert [store.parent.name for store in tmp_path.glob("roles/[lt]*/store.sqlite")] == ["trainer"]
+
+
+def test_a_study_in_one_module_is_told_that_the_trainer_sees_its_generator(shared_run):
+    require_landlock()
+    isolation = status(shared_run("toy"))["isolation"]
+    assert isolation["sandboxed"]
+    assert [f["allowed"] for f in isolation["findings"] if f["barrier"] == "generator_code"] == [["trainer"]]
+
+
+def test_a_declared_path_that_is_missing_is_bad_input(tmp_path):
+    done = sealroom("run", "toy", "--dir", tmp_path, "--set", 'sandbox.trainer.paths=["/no/such/model"]', expect=2)
+    assert "/no/such/model, which does not exist here" in done.stderr

@@ -1,0 +1,90 @@
+"""One run, stopped in one way after another, and then finished."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+import random_kills
+from harness import events, sealroom, wait_until
+from random_kills import Run, check_finished, outcome, steps_done, survivors
+
+
+def under_way(folder, steps=1):
+    target = steps_done(folder) + steps
+    run = Run(folder, start_new_session=True)
+    assert run.until(lambda: steps_done(folder) >= target), run.wait()
+    return run
+
+
+def test_a_run_that_is_stopped_again_and_again_loses_nothing(tmp_path, shared_run):
+    run = under_way(tmp_path, 3)
+    [ledger], [oracle] = run.find("ledger"), run.find("oracle")
+    oracle.suspend()  # So that the run is still there for the second conductor.
+    assert "is already using" in sealroom("run", "toy", "--dir", tmp_path, expect=2).stderr
+    ledger.kill()
+    code, output = run.wait()
+    assert code == 1
+    assert f"the ledger was killed by SIGKILL. The end of {tmp_path}/logs/ledger.log:\n  " in output
+    assert not survivors(tmp_path)
+
+    run = under_way(tmp_path)
+    os.killpg(run.process.pid, signal.SIGINT)  # As a terminal does for Ctrl-C.
+    code, output = run.wait()
+    assert (code, "run the same command to go on" in output, "Traceback" in output) == (130, True, False)
+    assert not survivors(tmp_path)
+
+    run = under_way(tmp_path)
+    old, [ledger] = run.process.children(recursive=True), run.find("ledger")
+    ledger.suspend()
+    run.process.kill()
+    run.wait()
+    try:
+        wait_until(lambda: survivors(tmp_path) == [ledger])
+        run = Run(tmp_path)
+        assert run.until(lambda: any(file.path.endswith(".services") for file in run.process.open_files()))
+        assert not run.find("ledger")
+    finally:
+        ledger.resume()
+    assert run.wait()[0] == 0
+    assert not [process for process in old if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
+    check_finished(tmp_path, outcome(shared_run("toy")))
+    assert len(events(tmp_path, "sandbox")) == 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["starting", "running"])
+def test_sigterm_stops_cleanly(tmp_path, moment):
+    run = Run(tmp_path) if moment == "starting" else under_way(tmp_path, 4)
+    run.until(lambda: run.find("ledger"))
+    run.process.terminate()
+    code, output = run.wait()
+    assert (code, "Traceback" in output, survivors(tmp_path)) == (130, False, [])
+
+
+@pytest.mark.slow
+def test_two_runs_at_once_each_finish_and_account_for_all_their_cpu_time(tmp_path, shared_run):
+    expected, before, used = outcome(shared_run("toy")), os.times(), {}
+    runs = [Run(tmp_path / name) for name in ("one", "two")]
+
+    def both_ended():
+        for process in (run.process for run in runs if run.process.poll() is None):
+            with suppress(psutil.NoSuchProcess):
+                for member in (process, *process.children(recursive=True)):
+                    used[member.pid] = sum(member.cpu_times()[:2])
+        return all(run.process.poll() is not None for run in runs)
+
+    wait_until(both_ended, 600)
+    assert [run.wait()[0] for run in runs] == [0, 0]
+    assert sum(os.times()[2:4]) - sum(before[2:4]) >= sum(used.values())
+    assert [outcome(run.folder) for run in runs] == [expected, expected]
+
+
+@pytest.mark.slow
+def test_a_few_random_kills():
+    done = subprocess.run([sys.executable, random_kills.__file__, "--kills", "4"], capture_output=True, text=True)
+    assert re.search("^4 kills in .* nothing lost", done.stdout, re.MULTILINE), done.stdout + done.stderr

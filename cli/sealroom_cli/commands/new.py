@@ -1,3 +1,4 @@
+import contextlib
 import keyword
 import re
 import shlex
@@ -59,4 +60,8 @@ def _clash(name: str, package: str) -> str | None:
         return f"the Python module {package}"
     if any(distributions(name=name)):
         return "an installed package"
-    return next((f"a protocol of the study {s}" for s in study_names() if name in load_study(s).protocols), None)
+    for study in study_names():
+        with contextlib.suppress(InputError):  # One half-written study should not bar the next.
+            if name in load_study(study).protocols:
+                return f"a protocol of the study {study}"
+    return None

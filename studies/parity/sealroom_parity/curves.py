@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from reprlib import repr as quoted
 
+from pydantic import Field
+
 from sealroom.author import Frozen, InputError
 from sealroom_parity.notation import MAX_MAGNITUDE, Notation, notation_of
 from sealroom_parity.protocol import Columns, Schedule, SideName
@@ -22,6 +24,8 @@ class Curve(Frozen):
 class Curves(Frozen):
     runs: dict[SideName, list[Curve]]
     """In the order of the protocol's seeds."""
+    names: dict[SideName, str] = Field(default_factory=dict)
+    """What the recorded files call each side."""
     other_seeds: tuple[int, ...] = ()
     """Seeds that were recorded but are not in the protocol."""
 

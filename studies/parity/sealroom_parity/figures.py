@@ -37,7 +37,8 @@ def figures(protocol: ParityProtocol, evidence: Evidence) -> Iterator[Block]:
 
 
 def _curves(protocol: ParityProtocol, curves: Curves) -> Plot:
-    panels = [panel(side.capitalize(), x="Rows", y="Evaluation return") for side in SIDES]
+    titles = [side if (name := curves.names.get(side, side)) == side else f"{side} ({name})" for side in SIDES]
+    panels = [panel(title.capitalize(), x="Rows", y="Evaluation return") for title in titles]
     panels[1].sharey(panels[0])
     for side, axes in zip(SIDES, panels, strict=True):
         returns = np.array([run.returns for run in curves.runs[side]])

@@ -18,7 +18,7 @@ Window = tuple[int, int]
 
 
 def words(text: str) -> str:
-    """A name as it is compared: `Eval Return` is `eval_return`."""
+    """A name as it is compared: `Eval Return` and `eval_return` are the same."""
     return " ".join("".join(letter if letter.isalnum() else " " for letter in text.casefold()).split())
 
 
@@ -101,7 +101,7 @@ class ParityProtocol(Protocol, TrainerView):
 
     @model_validator(mode="after")
     def _counts_nothing_twice(self) -> Self:
-        names = [name for side in SIDES for name in {words(each) for each in (side, *self.sides[side].names)}]
+        names = [name for side in SIDES for name in {side, *map(words, self.sides[side].names)}]
         for key, values in {"seeds": self.seeds, "statistics.s1": self.statistics.s1, "names": names}.items():
             if len(set(values)) < len(values):
                 raise ValueError(f"{key}: a value is listed twice")

@@ -8,7 +8,7 @@ from reprlib import repr as quoted
 from textwrap import indent
 
 from sealroom.author import Dataset, GenerateJob, InputError
-from sealroom_parity.curves import Curve, Curves, Evaluation, curve_from, evaluations_in
+from sealroom_parity.curves import Curve, Curves, Evaluation, abridged, curve_from, evaluations_in
 from sealroom_parity.protocol import SIDES, ParityProtocol, SideName, words
 
 
@@ -26,29 +26,32 @@ def generate(job: GenerateJob[ParityProtocol]) -> Dataset:
 
 def read_curves(protocol: ParityProtocol, inputs: Mapping[str, bytes]) -> Curves:
     found: dict[tuple[SideName, int], list[Evaluation]] = defaultdict(list)
-    spelling: dict[SideName, str] = {}
+    names: dict[SideName, str] = {}
+    sides = protocol.side_by_name
     for name in sorted(inputs):
-        for side, seed, evaluation in _by_run(protocol, name, inputs[name]):
+        for called, seed, evaluation in _by_run(protocol, name, inputs[name]):
+            side = sides[called]
             found[side, seed].append(evaluation)
-            spelling[side] = evaluation.side or side
+            names[side] = called
     runs: dict[SideName, list[Curve]] = {side: [] for side in SIDES}
     faults = []
     for side in SIDES:
         for seed in protocol.seeds:
             try:
-                run = f"{spelling.get(side, side)}, seed {seed}"
+                run = f"{names.get(side, side)}, seed {seed}"
                 runs[side].append(curve_from(run, found[side, seed], protocol.schedule))
             except InputError as fault:
                 faults.append(str(fault))
     if faults:
-        raise InputError("the recorded curves do not fit the protocol:\n" + indent("\n".join(faults), "  "))
-    return Curves(runs=runs, other_seeds=tuple(sorted({seed for _, seed in found} - set(protocol.seeds))))
+        raise InputError("the recorded curves do not fit the protocol:\n" + indent("\n".join(abridged(faults)), "  "))
+    other_seeds = sorted({seed for _, seed in found} - set(protocol.seeds))
+    return Curves(runs=runs, names=names, other_seeds=tuple(other_seeds))
 
 
-def _by_run(protocol: ParityProtocol, name: str, data: bytes) -> Iterator[tuple[SideName, int, Evaluation]]:
+def _by_run(protocol: ParityProtocol, name: str, data: bytes) -> Iterator[tuple[str, int, Evaluation]]:
     """Where a row does not give its side or its seed, the file's name must: `reference-seed3.jsonl`."""
     sides, plain = protocol.side_by_name, cache(words)
-    sides_named = {side for each, side in sides.items() if re.search(rf"\b{each}(\b|\d)", words(name))}
+    sides_named = {side: each for each, side in sides.items() if re.search(rf"\b{each}(\b|\d)", words(name))}
     seeds_named = {int(digits) for digits in re.findall(r"seed ?(\d+)", words(name))}
     known = f"The protocol knows {', '.join(map(repr, sides))}; reference.names and candidate.names can list others."
     for each in evaluations_in(name, data, protocol.columns):
@@ -58,5 +61,5 @@ def _by_run(protocol: ParityProtocol, name: str, data: bytes) -> Iterator[tuple[
             raise InputError(f"{each.place} has the side {quoted(each.side)}. {known}")
         if each.seed is None and len(seeds_named) != 1:
             raise InputError(f"{each.place} has no seed. Add that column, or put it in the file's name, as in seed3.")
-        side = min(sides_named) if each.side is None else sides[plain(each.side)]
-        yield side, min(seeds_named) if each.seed is None else each.seed, each
+        called = min(sides_named.values()) if each.side is None else plain(each.side)
+        yield called, min(seeds_named) if each.seed is None else each.seed, each

@@ -14,7 +14,7 @@ from sealroom_parity.protocol import words
 
 MAX_FILE_BYTES = 32 << 20
 MAX_LINES_ABOVE_HEADER = 100
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # The last reads the ASCII of any other code page.
 _SEPARATORS = ",;\t|"
 
 Fields = Mapping[str, Sequence[str]]

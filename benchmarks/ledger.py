@@ -227,7 +227,7 @@ def fill(book: Book, size: int) -> None:
 
 
 def questions(history: History) -> dict[str, Callable[[int], object]]:
-    """Each takes a random index, so that no answer comes twice from the same pages of the database."""
+    """Each is given a random index, so that the large ledger is read all over."""
     size = history.size
     start = history.entries(Search(cursor=100, limit=1)).entries[0].time
     return {
@@ -243,6 +243,7 @@ def questions(history: History) -> dict[str, Callable[[int], object]]:
         "consistency proof": lambda at: history.consistency(at + 1),
         "tile of hashes": lambda at: history.tile(Tile(0, at % (size // 256))),
         "tile of entries": lambda at: history.tile(Tile("entries", at % (size // 256))),
+        "text with no match": lambda _: history.entries(Search(text="no such text")),
     }
 
 
@@ -255,6 +256,8 @@ def query_rows(small: int = 10_000, large: int = 1_000_000, repeats: int = 60) -
                 fill(book, size)
         with runs[small].book() as few, runs[large].book() as many:
             asked = {book.size: questions(History(book)) for book in (few, many)}
+            # The small file is sure to be in the page cache, so put the large one there too.
+            subprocess.run(["cat", *Path(folder).rglob("store.sqlite")], stdout=subprocess.DEVNULL, check=True)
             noise, rows = random.Random(1), []
             for name in asked[small]:
                 times: dict[int, list[float]] = {small: [], large: []}

@@ -15,6 +15,6 @@ identity = Identity.load("ledger", settings.home, settings.public_keys)
 try:
     book = Book(Store.open(identity, settings, [MIGRATIONS]), identity, settings.home)
     admit_auditors(book, AuditSettings(), settings.home)
-except SealroomError as error:
+except (SealroomError, OSError) as error:
     sys.exit(f"error: {error}")
 serve(create_app(book, identity), settings)

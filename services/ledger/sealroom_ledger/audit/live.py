@@ -18,7 +18,7 @@ MIN_TOKEN_LENGTH = 32
 class AuditSettings(BaseSettings):
     """With neither a socket nor a port, the ledger does not listen for auditors."""
 
-    model_config = SettingsConfigDict(env_prefix="SEALROOM_AUDIT_")
+    model_config = SettingsConfigDict(env_prefix="SEALROOM_AUDIT_", env_ignore_empty=True)
 
     socket_fd: int | None = None
     """An inherited listening socket."""

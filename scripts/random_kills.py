@@ -121,7 +121,7 @@ def check_finished(folder, expected):
 
 def strike(run, draw):
     """Kill one process some way into the run. Gives its kind, or None if the run ended first."""
-    victim, steps, pause, pick = draw.choice(VICTIMS), draw.randint(0, 7), draw.uniform(0, 0.3), draw.random()
+    victim, steps, pause, pick = draw.choice(VICTIMS), draw.randint(0, 4), draw.uniform(0, 0.3), draw.random()
     target = steps_done(run.folder) + steps
     run.until(lambda: steps_done(run.folder) >= target if steps else run.find("ledger"))
     time.sleep(pause if steps else pause * 10)  # With no step to wait for, the kill falls while the services start.

@@ -18,33 +18,23 @@ from sealroom.sandbox.grant import Grant
 from sealroom.sandbox.imports import files_named_in, import_path, installations, locate, reached_from, top_of
 from sealroom.study import ENTRY_POINT_GROUP, load_study
 
-_PROGRAMS = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "nix/store")
+_PREFIXES = ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)
+_IN_A_PREFIX = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 _SETTINGS = ("ld.so.cache", "passwd", "group", "nsswitch.conf", "localtime", "os-release", "mime.types", "fonts")
 _CRYPTOGRAPHY = ("ssl/openssl.cnf", "pki/tls/openssl.cnf", "crypto-policies")
 _HARDWARE = ("proc/cpuinfo", "proc/meminfo", "proc/stat", "sys/devices/system", "sys/fs/cgroup", "sys/kernel/mm")
 _SYSTEM = Grant(
     read=(
-        *(Path("/", name) for name in (*_PROGRAMS, *_HARDWARE, "dev/random", "dev/urandom")),
+        *(Path(prefix, name) for prefix in _PREFIXES for name in _IN_A_PREFIX),
+        *(Path("/", name) for name in (*_HARDWARE, "dev/random", "dev/urandom", "nix/store")),
         *(Path("/etc", name) for name in (*_SETTINGS, *_CRYPTOGRAPHY)),
     ),
     write=(Path("/dev/null"), Path("/dev/zero")),
 )
 
-# They say where programs are and how they compute. Any other variable may hold a secret.
-_HARMLESS_VARIABLES = (
-    *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "PYTHON*", "LD_LIBRARY_PATH", "SEALROOM_CACHE"),
-    *(
-        "NUMBA_*",
-        "NPY_*",
-        "ATEN_*",
-        "MKL_*",
-        "ONEDNN_*",
-        "OMP_*",
-        "OPENBLAS_*",
-        "GLIBC_TUNABLES",
-        "CUDA_VISIBLE_DEVICES",
-    ),
-)
+# These say where programs are and how they compute. Any other variable may hold a secret.
+_GENERAL = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "PYTHON*", "LD_LIBRARY_PATH", "SEALROOM_CACHE")
+_NUMERIC = ("NUMBA_*", "NPY_*", "ATEN_*", "MKL_*", "ONEDNN_*", "OMP_*", "OPENBLAS_*", "CUDA_VISIBLE_DEVICES")
 
 
 def worker_grant(study: str, role: Role, access: Access) -> Grant:
@@ -71,7 +61,7 @@ def declared_paths(access: Access) -> list[Path]:
     paths = []
     variables = {name: os.environ[name] for name in access.variables if name in os.environ}
     for text in access.paths:
-        path = Path(os.path.expanduser(Template(text).safe_substitute(variables)))  # noqa: PTH111 (this cannot raise)
+        path = from_home(Template(text).safe_substitute(variables))
         if not path.is_absolute():
             raise InputError(f"the sandbox path {text} must start with /, ~ or a $VARIABLE that is declared and set")
         if not path.exists():
@@ -80,9 +70,14 @@ def declared_paths(access: Access) -> list[Path]:
     return paths
 
 
+def from_home(text: str) -> Path:
+    """Expand a leading `~`. Unlike `Path.expanduser`, this does not raise for a user who has no home."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def environment(scratch: Path, *variables: str) -> dict[str, str]:
     """This process's harmless variables and those that match `variables`, for a process that writes to `scratch`."""
-    wanted = (*_HARMLESS_VARIABLES, *variables)
+    wanted = (*_GENERAL, *_NUMERIC, *variables)
     kept = {name: value for name, value in os.environ.items() if any(fnmatchcase(name, like) for like in wanted)}
     if entries := kept.get("PYTHONPATH"):  # A worker runs in another folder.
         kept["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in entries.split(os.pathsep))
@@ -96,31 +91,30 @@ def scratch_variables(scratch: Path) -> dict[str, str]:
 @cache
 def _libraries() -> Grant:
     """All but the studies and the services, which a wheel installs among the rest."""
-    python = [Path(prefix, name) for prefix in (sys.prefix, sys.base_prefix) for name in ("bin", "lib", "pyvenv.cfg")]
     native = [Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":") if entry.startswith("/")]
     metadata = [path for root in import_path() if root not in installations() for path in root.glob("*.*-info")]
-    studies = (top_of(point.module) for point in entry_points(group=ENTRY_POINT_GROUP))
-    withheld = packages(*studies, "sealroom_cli", *(f"sealroom_{service}" for service in SERVICES)).read
-    installed = Grant(
-        read=(*python, *native, *installations(), *metadata),
-        listed=tuple(path.parent for path in metadata),
-    )
+    installed = Grant(read=(*native, *installations(), *metadata), listed=tuple(path.parent for path in metadata))
+    withheld = packages(*_study_packages(), "sealroom_cli", *(f"sealroom_{service}" for service in SERVICES)).read
     return (_SYSTEM | installed | packages("sealroom")).without(*withheld, *_compiled(withheld))
+
+
+@cache
+def _study_packages() -> set[str]:
+    return {top_of(point.module) for point in entry_points(group=ENTRY_POINT_GROUP)}
 
 
 def _study_code(name: str, role: Role) -> Grant:
     """The trainer gets the files that `fit` and the study's definition reach. Other roles get whole packages."""
     study, definition = load_study(name), entry_points(group=ENTRY_POINT_GROUP)[name].module
-    own = {top_of(module) for module in (definition, *study.modules_of(*SERVICES))}
-    reached = reached_from([definition, *study.modules_of(role)], own)
-    tops = {top_of(module) for module in reached}
+    guarded = _study_packages() | set(map(top_of, study.modules_of(*SERVICES)))
+    reached = reached_from([definition, *study.modules_of(role)], guarded)
+    tops = set(map(top_of, reached))
     if role != "trainer":
         return packages(*tops)
-    code = [file for module, file in reached.items() if file and top_of(module) in own]
+    code = [file for module, file in reached.items() if file and top_of(module) in guarded]
     protocols = {path.resolve() for path in study.protocols.values()}
     data = [named for file in code for named in files_named_in(file) if named.resolve() not in protocols]
-
-    return packages(*tops - own) | Grant(read=(*code, *_compiled(code), *data), listed=packages(*own).listed)
+    return packages(*tops - guarded) | Grant(read=(*code, *_compiled(code), *data), listed=packages(*tops).listed)
 
 
 def _compiled(files: Iterable[Path]) -> list[Path]:

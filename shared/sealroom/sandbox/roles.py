@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qsl
 
 from sealroom.log.events import Barrier, Role
 from sealroom.protocol import Protocol
 from sealroom.sandbox.entrance import Plan
 from sealroom.sandbox.grant import Grant
 from sealroom.sandbox.imports import file_of
-from sealroom.sandbox.needs import environment, packages, worker_grant
+from sealroom.sandbox.needs import environment, from_home, packages, worker_grant
 from sealroom.study import load_study, module_of
 
 DATABASE_URL = "SEALROOM_DATABASE_URL"
@@ -24,6 +24,8 @@ _NETWORK = Grant(
     use=(Path("/run/systemd/resolve"), Path("/run/nscd")),
     network=True,
 )
+_POSTGRESQL_FILES = ("~/.pgpass", "~/.pg_service.conf", "~/.postgresql")
+_POSTGRESQL_SOCKETS = (Path("/run/postgresql"), Path("/tmp"))
 
 
 @dataclass(frozen=True)
@@ -86,14 +88,11 @@ class Site:
 
 
 def _database(url: str) -> Grant:
-    address = urlsplit(url)
-    if address.scheme.startswith("sqlite"):
-        return Grant(write=(Path(unquote(address.path[1:])).absolute().parent,))
-    options = [value for values in parse_qs(address.query).values() for value in values]
+    address, _, query = url.partition("?")
+    if address.startswith("sqlite"):
+        return Grant(write=(Path(address.partition(":///")[2]).absolute().parent,))
+    options = [value for _, value in parse_qsl(query)]
     options += [value for name, value in os.environ.items() if name.startswith("PG")]
-    named = tuple(Path(option) for option in options if option.startswith("/"))  # Certificates, or a socket's folder.
-    personal = (Path(os.path.expanduser(f"~/{name}")) for name in (".pgpass", ".pg_service.conf", ".postgresql"))  # noqa: PTH111
-    sockets = (
-        socket for folder in (*named, Path("/run/postgresql"), Path("/tmp")) for socket in folder.glob(".s.PGSQL.*")
-    )
-    return _NETWORK | Grant(read=(*filter(Path.is_file, named), *personal), use=tuple(filter(Path.is_socket, sockets)))
+    named = [Path(option) for option in options if option.startswith("/")]  # Certificates, or a socket's folder.
+    sockets = [path for folder in (*named, *_POSTGRESQL_SOCKETS) for path in folder.glob(".s.PGSQL.*[0-9]")]
+    return _NETWORK | Grant(read=(*filter(Path.is_file, named), *map(from_home, _POSTGRESQL_FILES)), use=tuple(sockets))

@@ -102,6 +102,11 @@ class Outside(Frozen):
     endpoints: Endpoints
     roots: TrustRoots
 
+    @property
+    def has_shipped_roots(self) -> bool:
+        """If not, the operator chose whose signatures count, and may hold those keys."""
+        return self.roots == production_roots()
+
 
 @cache
 def production_roots() -> TrustRoots:

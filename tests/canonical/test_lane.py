@@ -55,7 +55,7 @@ def authorization(lab):
 
 def progress(lab):
     """The ledger, without the entries that move nothing."""
-    idle = ("start", "refusal", "failure", "transfer")
+    idle = ("start", "sandbox", "refusal", "failure", "transfer")
     return [entry for entry in entries(lab.folder) if entry["statement"]["event"]["kind"] not in idle]
 
 

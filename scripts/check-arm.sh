@@ -18,7 +18,7 @@ if [[ ! -e ready ]]; then
     "${apt[@]}" install --yes --download-only --no-install-recommends python3.11 libstdc++6 libgomp1
     for package in debs/archives/*.deb; do dpkg -x "$package" root; done
 
-    install=("$python" -m pip install --quiet --no-compile --target site --python-version 3.11 --only-binary :all:
+    install=("$python" -m pip install --quiet --target site --python-version 3.11 --only-binary :all:
         --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64)
     mapfile -t pins < <("$python" -m pip list --format=freeze |
         grep -iE '^(numpy|numba|llvmlite|pydantic|rfc8785|filelock|platformdirs)==')

@@ -15,7 +15,7 @@ Rule = Callable[[Array, Array, Array], Array]  # (gradient, a, b) -> gradient of
 
 
 def sum_to(x: Array, shape: tuple[int, ...]) -> Array:
-    """Undoes broadcasting from `shape`, summing one axis at a time from the first, each in index order."""
+    """Undoes broadcasting from `shape`, summing one axis at a time from the first."""
     if x.shape == shape:
         return x
     for axis, size in enumerate((1,) * (x.ndim - len(shape)) + shape):
@@ -48,10 +48,10 @@ subtract = _binary(np.subtract, lambda g, a, b: g, lambda g, a, b: -g)
 multiply = _binary(np.multiply, lambda g, a, b: g * b, lambda g, a, b: g * a)
 divide = _binary(np.divide, lambda g, a, b: g / b, lambda g, a, b: -(g / b) * (a / b))
 
-for _name, _op in {"add": add, "sub": subtract, "mul": multiply, "truediv": divide}.items():
-    setattr(Value, f"__{_name}__", _op)
-    setattr(Value, f"__r{_name}__", lambda self, other, op=_op: op(other, self))
-Value.__neg__ = lambda self: multiply(self, -1)  # type: ignore[attr-defined]
+Value.attach(__add__=add, __sub__=subtract, __mul__=multiply, __truediv__=divide, __neg__=lambda x: multiply(x, -1))
+Value.attach(
+    __radd__=add, __rsub__=lambda x, y: subtract(y, x), __rmul__=multiply, __rtruediv__=lambda x, y: divide(y, x)
+)
 
 
 CURVES: dict[Callable[[Operand], Tensor], int] = {}  # The kernels' number for each activation.

@@ -49,7 +49,7 @@ def part(operand: Operand, index: Any) -> Tensor:
     return record("part", np.asarray(x.data[index], order="C"), (x,), backward)
 
 
-Value.reshape, Value.transpose, Value.__getitem__ = reshape, transpose, part  # type: ignore[attr-defined]
+Value.attach(reshape=reshape, transpose=transpose, __getitem__=part)
 
 
 def _pieces(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:

@@ -10,11 +10,13 @@ from torch import Tensor
 from sealroom.portable.arithmetic import CURVES
 from sealroom.portable.kernels import attention as attention_kernels
 from sealroom.portable.kernels import products
-from sealroom.portable.layout import as_indices, as_rows
+from sealroom.portable.kernels.lanes import LANES
+from sealroom.portable.layout import as_indices, as_rows, reshape, transpose
 from sealroom.portable.tape import FLOAT, NO_MATRIX, NO_VECTOR, Array, Operand, fused, lift, record
 from sealroom.portable.usage import current_usage
 
 _NO_PICKS = np.empty(0, np.int64)
+_CACHED_ENTRIES = 4096
 
 
 @fused
@@ -43,9 +45,8 @@ def linear(
         picks = as_indices(rows)
         picks, fits = picks.ravel(), picks.shape == shape[:-1] and b.data.shape[1:] == (outputs,)
     if not (fits and outputs and x.data.shape[-1] == inputs):
-        raise ValueError(
-            f"cannot multiply {x.shape} by {w.shape} and add {'' if rows is None else 'rows of '}{b.shape}"
-        )
+        added = b.shape if rows is None else f"rows {np.shape(rows)} of {b.shape}"
+        raise ValueError(f"cannot multiply {x.shape} by {w.shape} and add {added}")
     curve, slopes = products.NO_CURVE, NO_VECTOR
     a, out = as_rows(x.data), np.empty(shape, FLOAT)
     if activation is not None:
@@ -59,8 +60,6 @@ def linear(
     used = products.linear(a, w.data, b.data.ravel(), picks, sparse, curve, as_rows(out), slopes)
 
     def backward(grad: Array) -> None:
-        if activation is not None:
-            grad = np.multiply(grad.ravel(), slopes, slopes).reshape(shape)
         x_grad, accumulate = NO_MATRIX, x.grad is not None
         if x.needs_grad:
             if not accumulate:
@@ -68,9 +67,9 @@ def linear(
             x_grad = as_rows(x.grad_buffer())
         w_grad = w.grad_buffer().ravel() if w.needs_grad else NO_VECTOR
         b_grad = b.grad_buffer().ravel() if b.needs_grad and not is_addend else NO_VECTOR
-        products.linear_backward(a, w.data, picks, sparse, as_rows(grad), x_grad, accumulate, w_grad, b_grad)
+        products.linear_backward(a, w.data, picks, sparse, as_rows(grad), slopes, x_grad, accumulate, w_grad, b_grad)
         if is_addend:
-            b.add_grad(grad)
+            b.add_grad(slopes.reshape(shape) if slopes.size else grad)
 
     flops = 2 * outputs * used, 2 * outputs * (used * w.needs_grad + a.size * x.needs_grad)
     return record("linear", out, (x, w, b), backward, flops, slopes.nbytes)
@@ -120,6 +119,13 @@ def attention(
     spans = [(0 if window is None else max(0, stop - window), stop) for stop in stops]
     if spans[0][0] >= spans[0][1]:
         raise ValueError("every query must see at least one entry of the memory")
+    if heads > 1 and (batch < LANES or length * width > _CACHED_ENTRIES):
+        # As sequences of their own, the heads fill the kernel's lanes and fit its cache. The bits are the same.
+        size, sequences = width // heads, batch * heads
+        q_apart = transpose(reshape(queries, batch, positions, heads, size), 1, 2).reshape(sequences, positions, size)
+        m_apart = transpose(reshape(memory, batch, 2 * length, heads, size), 1, 2).reshape(sequences, length, 2 * size)
+        apart = attention(q_apart, m_apart, 1, causal=causal, window=window).reshape(batch, heads, positions, size)
+        return apart.transpose(1, 2).reshape(batch, positions, width)
     operands = q.data.reshape(batch, positions * width), m.data.reshape(batch, length * 2 * width)
     arguments = *operands, np.array(spans, np.int64), heads
     out = np.empty(operands[0].shape, FLOAT)

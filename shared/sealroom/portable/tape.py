@@ -21,7 +21,8 @@ from sealroom.portable.usage import current_usage
 Array = NDArray[Any]
 Operand = Tensor | Array  # Float32. An array is a constant.
 Backward = Callable[[Array], None]
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 FLOAT = np.dtype(np.float32)
 NO_VECTOR, NO_MATRIX = np.empty(0, FLOAT), np.empty((0, 0), FLOAT)  # For a kernel's outputs that are not needed.
 
@@ -29,7 +30,7 @@ NO_VECTOR, NO_MATRIX = np.empty(0, FLOAT), np.empty((0, 0), FLOAT)  # For a kern
 class Value:
     """What stands in for a tensor inside a fused function.
 
-    It has `shape`, `len`, `reshape`, slicing and + - * /, which `arithmetic` attaches. Torch's and NumPy's
+    It has `shape`, `len`, `reshape`, `transpose`, slicing and + - * /. Torch's and NumPy's
     functions refuse it, so unportable arithmetic cannot slip in.
     """
 
@@ -40,6 +41,12 @@ class Value:
         self.data, self.needs_grad = data, needs_grad
         self.grad: Array | None = None
         self.owns_grad = False  # Until then `grad` may be shared with other values, and must not be changed.
+
+    @classmethod
+    def attach(cls, **ops: Callable[..., Tensor]) -> None:
+        """Makes ops into methods. They are defined in modules that import this one."""
+        for name, op in ops.items():
+            setattr(cls, name, op)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -3,7 +3,12 @@
 Kernels trust the shapes that the ops give them, but check every index that comes from data.
 """
 
+import os
+
 from sealroom import kernel_cache
+
+# Numba loads SciPy's BLAS, which no kernel uses. It would start threads, and workers are forked after this import.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 with kernel_cache.filling():
     from sealroom.portable.kernels import attention, elementwise, indexing, products, rowwise

@@ -15,23 +15,36 @@ Spans = types.int64[:, ::1]
 
 
 @helper
+def _contract(vector, at, length, memory, corner, along, across, count, scale, out, to):
+    """out[to + n] = scale * the sum over k of vector[at + k] * memory[corner + n * across + k * along].
+
+    Four sums run together, to hide each one's latency. Those past the last repeat it.
+    """
+    for n0 in range(0, count, 4):
+        n1, n2, n3 = min(n0 + 1, count - 1), min(n0 + 2, count - 1), min(n0 + 3, count - 1)
+        sum0 = sum1 = sum2 = sum3 = splat(0.0)
+        for k in range(length):
+            factor, entry = get(vector, at + k), corner + k * along
+            sum0 = fma(factor, get(memory, entry + n0 * across), sum0)
+            sum1 = fma(factor, get(memory, entry + n1 * across), sum1)
+            sum2 = fma(factor, get(memory, entry + n2 * across), sum2)
+            sum3 = fma(factor, get(memory, entry + n3 * across), sum3)
+        put(out, to + n0, sum0 * scale)
+        put(out, to + n1, sum1 * scale)
+        put(out, to + n2, sum2 * scale)
+        put(out, to + n3, sum3 * scale)
+
+
+@helper
 def _dots(tile, at, memory, offset, stride, size, first, stop, scale, out):
     """out[t] = scale * (the head at `at`) . (the head at `offset` of position t)."""
-    for t in range(first, stop):
-        total = splat(0.0)
-        for d in range(size):
-            total = fma(get(tile, at + d), get(memory, t * stride + offset + d), total)
-        put(out, t, total * scale)
+    _contract(tile, at, size, memory, first * stride + offset, 1, stride, stop - first, scale, out, first)
 
 
 @helper
 def _mix(weights, memory, offset, stride, size, first, stop, out, at):
     """The head at `at` = the sum over t of weights[t] * (the head at `offset` of position t)."""
-    for d in range(size):
-        total = splat(0.0)
-        for t in range(first, stop):
-            total = fma(get(weights, t), get(memory, t * stride + offset + d), total)
-        put(out, at + d, total)
+    _contract(weights, first, stop - first, memory, first * stride + offset, stride, 1, size, 1.0, out, at)
 
 
 @helper

@@ -1,7 +1,9 @@
 """Kernels that pick, replace and add up rows."""
 
+import numpy as np
+
 from sealroom.portable.kernels.jit import Indices, Matrix, OutMatrix, Stack, helper, kernel
-from sealroom.portable.kernels.lanes import LANES, load, store
+from sealroom.portable.kernels.lanes import LANES, load, splat, store
 
 
 @helper
@@ -33,10 +35,27 @@ def add_to_rows(x, rows, table):
             store(table, at, left, load(table, at, left) + load(x, i * width + j, left))
 
 
+@helper
+def _sum_last(x, out):
+    count, partial = x.shape[1], np.empty(LANES, np.float32)
+    for i in range(len(x)):
+        sums = splat(0.0)
+        for k in range(0, count, LANES):
+            sums += load(x, i * count + k, count - k)
+        store(partial, 0, LANES, sums)
+        total = out[i, 0]
+        for lane in range(min(count, LANES)):
+            total += partial[lane]
+        out[i, 0] = total
+
+
 @kernel(Stack, OutMatrix)
 def sum_middle(x, out):
-    """out[i] += x[i, 0], then x[i, 1], and so on."""
+    """out[i] += x[i, 0], then x[i, 1], and so on. Rows of one number go as sixteen interleaved partial sums."""
     outer, count, width = x.shape
+    if width == 1:
+        _sum_last(x, out)
+        return
     for i in range(outer):
         for j in range(0, width, LANES):
             total = load(out, i * width + j, width - j)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from typing import Any
-from unittest.mock import patch
 
 import numba
 from numba import config, types
@@ -18,7 +17,7 @@ Stack = types.Array(types.float32, 3, "C", readonly=True)
 StridedMatrix = types.Array(types.float32, 2, "A", readonly=True)
 StridedStack = types.Array(types.float32, 3, "A", readonly=True)
 Indices = types.Array(types.int64, 1, "A", readonly=True)
-Packed = types.Array(types.int64, 1, "C", readonly=True)
+RowNumbers = types.Array(types.int64, 1, "C", readonly=True)
 OutVector = types.float32[::1]
 OutMatrix = types.float32[:, ::1]
 OutStack = types.float32[:, :, ::1]
@@ -29,8 +28,11 @@ def kernel(*arguments: Any) -> Callable[[Function], Function]:
     """Compiles a function for exactly these argument types. Never add `fastmath`: it reorders sums."""
 
     def compile_now(function: Function) -> Function:
-        with patch.object(config, "CACHE_DIR", str(kernel_cache.directory())):
+        usual, config.CACHE_DIR = config.CACHE_DIR, str(kernel_cache.directory())
+        try:
             compiled: Function = numba.njit(arguments, cache=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+        finally:
+            config.CACHE_DIR = usual
         return compiled
 
     return compile_now

@@ -3,6 +3,7 @@
 The register block below suits the CPU. It decides which outputs are computed together, never how.
 """
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
@@ -12,12 +13,15 @@ from sealroom.portable.kernels.jit import (
     Flag,
     Matrix,
     OutMatrix,
-    Packed,
+    OutVector,
+    RowNumbers,
     StridedMatrix,
     Vector,
+    helper,
     kernel,
 )
 from sealroom.portable.kernels.lanes import (
+    FLOAT,
     INT64,
     LANES,
     emit_load,
@@ -41,9 +45,7 @@ def _emit_block(builder, lefts, step, panel, depth, starts, outs, span, columns)
     """outs = starts + lefts @ panel for `_ROWS` rows and at most `span` columns, with every sum in a register."""
     pieces = [(at, min(_REGISTER, span - at)) for at in range(0, span, _REGISTER)]
     last_at, last_width = pieces[-1]
-    sums = [
-        [cgutils.alloca_once_value(builder, emit_load(builder, panel, w).type(None)) for _, w in pieces] for _ in outs
-    ]
+    sums = [[cgutils.alloca_once(builder, ir.VectorType(FLOAT, width)) for _, width in pieces] for _ in outs]
 
     def each_sum(rows, emit):
         def emit_all(count):
@@ -105,11 +107,16 @@ def _multiply_block(_, a, panel, start, start_rows, out, row, column, first, dep
     return types.void(a, panel, start, start_rows, out, *[types.int64] * 4), generate
 
 
-@kernel(StridedMatrix, Matrix, Flag, Vector, Packed, OutMatrix)
-def multiply(a, b, transposed, start, start_rows, out):
+@helper
+def new_panel():
+    """Room for the part of `b` that `multiply` is working on."""
+    return new_tile(_COLUMNS // LANES * _STRIP)
+
+
+@kernel(StridedMatrix, Matrix, Flag, Vector, RowNumbers, OutVector, OutMatrix)
+def multiply(a, b, transposed, start, start_rows, panel, out):
     """out = start[start_rows] + a @ b, or a @ b.T. `start` is a flattened matrix, and may be `out` itself."""
     (height, width), shared = out.shape, a.shape[1]
-    panel = new_tile(_COLUMNS // LANES * _STRIP)
     for first in range(0, max(shared, 1), _DEPTH):
         depth = min(_DEPTH, shared - first)
         for column in range(0, width, _COLUMNS):

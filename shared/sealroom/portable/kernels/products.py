@@ -20,7 +20,7 @@ from sealroom.portable.kernels.jit import (
     kernel,
 )
 from sealroom.portable.kernels.lanes import LANES, fma, load, nonzero_bits, store
-from sealroom.portable.kernels.multiply import multiply
+from sealroom.portable.kernels.multiply import multiply, new_panel
 
 NO_CURVE = -1
 
@@ -73,9 +73,9 @@ def _add_sparse_transposed(a, b, out):
 def _product(a, b, transposed, accumulate, out):
     height, width = out.shape
     if accumulate:
-        multiply(a, b, transposed, out.reshape(-1), np.arange(height), out)
+        multiply(a, b, transposed, out.reshape(-1), np.arange(height), new_panel(), out)
     else:
-        multiply(a, b, transposed, np.zeros(width, np.float32), np.zeros(height, np.int64), out)
+        multiply(a, b, transposed, np.zeros(width, np.float32), np.zeros(height, np.int64), new_panel(), out)
 
 
 @kernel(Matrix, Matrix, Vector, Indices, Flag, Int, OutMatrix, OutVector)
@@ -93,16 +93,23 @@ def linear(x, weight, bias, picks, sparse, curve, out, slopes):
     if sparse:
         used = _multiply_sparse(x, weight, bias, rows, out)
     else:
-        multiply(x, weight, False, bias, rows, out)
+        multiply(x, weight, False, bias, rows, new_panel(), out)
     if curve != NO_CURVE:
         apply_curve(curve, out.reshape(-1), out.reshape(-1), slopes)
     return used
 
 
-@kernel(Matrix, Matrix, Indices, Flag, Matrix, OutMatrix, Flag, OutVector, OutVector)
-def linear_backward(x, weight, picks, sparse, grad, x_grad, accumulate, weight_grad, bias_grad):
-    """Fills `x_grad` or adds to it, and adds to the other two. `bias_grad` is one row, or a table if there are picks."""
-    height, width = grad.shape
+@kernel(Matrix, Matrix, Indices, Flag, Matrix, OutVector, OutMatrix, Flag, OutVector, OutVector)
+def linear_backward(x, weight, picks, sparse, outer, slopes, x_grad, accumulate, weight_grad, bias_grad):
+    """Fills `x_grad` or adds to it, and adds to the other two. `bias_grad` is a row, or with picks a table.
+
+    `slopes` becomes the gradient from before the curve.
+    """
+    height, width = outer.shape
+    for at in range(0, slopes.size, LANES):
+        left = slopes.size - at
+        store(slopes, at, left, load(slopes, at, left) * load(outer, at, left))
+    grad = slopes.reshape(height, width) if slopes.size else outer
     if x_grad.size:
         _product(grad, weight, True, accumulate, x_grad)
     if weight_grad.size and sparse:
@@ -118,5 +125,6 @@ def linear_backward(x, weight, picks, sparse, grad, x_grad, accumulate, weight_g
 @kernel(StridedStack, Stack, Flag, OutStack)
 def multiply_each(a, b, transposed, out):
     """out[i] = a[i] @ b[i], or a[i] @ b[i].T."""
+    zeros, rows, panel = np.zeros(out.shape[2], np.float32), np.zeros(out.shape[1], np.int64), new_panel()
     for i in range(len(out)):
-        _product(a[i], b[i], transposed, False, out[i])
+        multiply(a[i], b[i], transposed, zeros, rows, panel, out[i])

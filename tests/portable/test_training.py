@@ -1,0 +1,146 @@
+"""The tape, the optimizer, random numbers and the two watchers."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from sealroom import portable as ops
+from sealroom.errors import InputError
+
+
+@pytest.fixture
+def x():
+    return torch.from_numpy(ops.Rng(0).normal(6, 4)).requires_grad_()
+
+
+@pytest.fixture
+def model():
+    return ops.MLP(4, 9, 3, ops.Rng(1))
+
+
+def test_separate_nodes_agree_with_one_fused_node(x, model):
+    def loss(x):
+        return ops.mean(ops.multiply(ops.tanh(model(x)), ops.total(x)))
+
+    with ops.strict():
+        separate, together = (torch.autograd.grad(f(x), [x, *model.parameters()]) for f in (loss, ops.fused(loss)))
+    torch.testing.assert_close(separate, together, rtol=1e-5, atol=1e-7)
+
+
+def test_a_fused_function_returns_several_tensors_and_shares_no_gradient(x):
+    y = x.detach().clone().requires_grad_()
+    total, _ = ops.fused(lambda a, b: (a + b, a * b))(x, y)
+    total.sum().backward()
+    x.grad += 1
+    assert (y.grad == 1).all()
+
+
+def test_stale_and_repeated_backward_passes_are_refused(x, model):
+    loss = ops.total(model(x))
+    loss.backward(retain_graph=True)
+    with pytest.raises(RuntimeError, match="only once"):
+        loss.backward()
+    loss = ops.total(model(x))
+    with torch.no_grad():
+        model.first.weight += 1
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_strided_and_read_only_inputs_are_taken(x, model):
+    frozen = np.frombuffer(x.detach().numpy().tobytes(), np.float32).reshape(6, 4)
+    for same in (frozen, x.T.contiguous().T):
+        assert torch.equal(model(same), model(x))
+        assert np.array_equal(ops.inference(model)(same), model(x).detach())
+
+
+@pytest.mark.parametrize("clip", [None, 0.05])
+def test_adamw_follows_stock_adamw(x, model, clip):
+    twin, data, targets = ops.MLP(4, 9, 3, ops.Rng(1)), x.detach(), [0, 1, 2, 0, 1, 2]
+    for network in (model, twin):
+        network.second.bias.requires_grad_(False)
+    ours, stock = ops.AdamW(model, 0.01, 0.1, clip=clip), torch.optim.AdamW(twin.parameters(), 0.01, weight_decay=0.1)
+    for _ in range(100):
+        stock.zero_grad()
+        expected = ops.cross_entropy(twin(data), targets)
+        expected.backward()
+        torch.nn.utils.clip_grad_norm_(twin.parameters(), clip or np.inf)
+        stock.step()
+        assert ours.minimize(lambda: ops.cross_entropy(model(data), targets)) == pytest.approx(expected.item(), 1e-3)
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=1e-4, atol=1e-4)
+
+
+def test_idle_moments_reach_zero_instead_of_lingering_as_subnormals(x, model):
+    optimizer = ops.AdamW(model, 0.01, 0, betas=(0.6, 0.6))
+    optimizer.minimize(lambda: ops.total(model(x)))
+    for _ in range(300):
+        optimizer.minimize(lambda: ops.total(x))
+    assert not optimizer.state()["means"].any()
+    assert not optimizer.state()["squares"].any()
+
+
+def test_a_diverged_loss_stops_before_the_weights_change(x, model):
+    before = ops.weights(model)
+    with pytest.raises(FloatingPointError, match="diverged"):
+        ops.AdamW(model, 0.01, 0.1).minimize(lambda: ops.total(model(x)) * np.nan)
+    np.testing.assert_equal(ops.weights(model), before)
+
+
+def test_weights_that_do_not_fit_change_nothing(model):
+    before = ops.weights(model)
+    wrong = {name: array + 1 for name, array in before.items()} | {"second.bias": np.zeros(1, np.float32)}
+    with pytest.raises(InputError, match=r"second\.bias"):
+        ops.load_weights(model, wrong)
+    np.testing.assert_equal(ops.weights(model), before)
+
+
+def test_random_numbers_have_their_distributions():
+    rng = ops.Rng(2**200)
+    assert stats.kstest(rng.normal(50_000), "norm").pvalue > 0.01
+    assert stats.kstest(rng.uniform(3, 50_000), stats.uniform(-3, 6).cdf).pvalue > 0.01
+    assert stats.chisquare(np.bincount(rng.integers(17, 50_000), minlength=17)).pvalue > 0.01
+    assert len({ops.Rng(seed, stream).integers(2**62, 1).item() for seed in (0, 1) for stream in "ab"}) == 4
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        lambda x: x.sum(),
+        lambda x: x @ x.T,
+        lambda x: torch.randn(3),
+        lambda x: torch.add(x, x, alpha=0.3),
+        lambda x: ops.total(x[:1] + x).backward(),
+    ],
+    ids=["sum", "product", "random", "scaled add", "autograd's sum over a broadcast"],
+)
+def test_strict_refuses_what_may_differ_between_cpus(x, stray):
+    with pytest.raises(ops.UnportableError, match="aten"), ops.strict():
+        stray(x)
+
+
+def test_the_meter_counts_both_passes_and_names_the_rest(x):
+    weight = torch.ones(4, 10, requires_grad=True)
+    with ops.meter() as usage:
+        ops.softmax(ops.linear(x, weight)).cos().backward(torch.ones(6, 10))
+    assert usage.flops == 3 * 2 * 6 * 4 * 10
+    assert usage.total_allocation == 4 * (3 * 6 * 10 + 6 * 4 + 4 * 10)
+    assert usage.largest_allocation == usage.largest_self_allocation == 4 * (6 * 4 + 4 * 10)
+    assert usage.uncounted == {"softmax", "aten.cos", "aten.sin"}
+
+
+def test_a_scans_allocation_includes_its_steps(x):
+    with ops.meter() as usage:
+        ops.scan(ops.tanh, x.detach(), [5] * 6)
+    assert usage.largest_self_allocation == x.nbytes
+    assert usage.largest_allocation == usage.total_allocation > 5 * x.nbytes
+
+
+def test_flush_to_zero_is_noticed():
+    assert set(ops.runtime()) == {"arithmetic", "cpu_target"}
+    assert torch.set_flush_denormal(True)
+    try:
+        with pytest.raises(ops.UnportableError, match="flush-to-zero"):
+            ops.runtime()
+    finally:
+        torch.set_flush_denormal(False)

@@ -1,5 +1,6 @@
 """Letting auditors watch a local run: the ledger inherits a socket, and the user gets a link."""
 
+import os
 import socket
 import sys
 from collections.abc import Iterator
@@ -21,3 +22,7 @@ def listener(folder: RunFolder) -> Iterator[tuple[socket.socket, dict[str, str]]
         else:
             address = link(auditors, token)
         print(f"Watch the ledger at {address}", file=sys.stderr)
+        if node := os.environ.get("SLURMD_NODENAME"):
+            port = auditors.getsockname()[1]
+            tunnel = f"ssh -N -L {port}:127.0.0.1:{port} -J LOGIN_NODE {node}"
+            print(f"From outside the cluster, first run: {tunnel}", file=sys.stderr)

@@ -58,6 +58,8 @@ class Conductor:
         self.peers = {role: Peer(identity, role, address) for role, address in addresses.items()}
         self.ledger = LedgerWriter(self.peers["ledger"])
         self.mirror = Mirror(record, self.peers)
+        self.send_away: Callable[[Step], None] | None = None
+        """If set, this takes the fits that can run on another node."""
 
     def conduct(self, intent: Intent, workers: int, show: Callable[[list[StageProgress]], None]) -> None:
         """Take the run from wherever the ledger stands to its decision."""
@@ -91,6 +93,10 @@ class Conductor:
         if not state.revisions:
             self.ledger.record(intent.event, "conductor", artifacts=intent.artifacts)
 
+    def release(self, fit: Step) -> tuple[str, ...]:
+        """Have the custodian deliver a fit's data to the trainer. Gives the hash of each replica's order."""
+        return Orders.model_validate_json(self.peers[fit.role].post("/release", CellRequest(id=fit.id))).orders
+
     def _follow_agenda(self, workers: int, show: Callable[[list[StageProgress]], None]) -> None:
         running: dict[Future[None], tuple[Step, int]] = {}
         while True:
@@ -103,10 +109,13 @@ class Conductor:
             free = workers - sum(lanes for _, lanes in running.values())
             for step in (step for step in agenda.ready if step not in started):
                 lanes = min(workers, _lanes(agenda, step))
-                if lanes > free:
-                    break
-                running[in_background(self._take, step, lanes)] = step, lanes
-                free -= lanes
+                if self.send_away and _can_travel(agenda, step):
+                    running[in_background(self.send_away, step)] = step, 0
+                elif lanes <= free:
+                    running[in_background(self._take, step, lanes)] = step, lanes
+                    free -= lanes
+                else:
+                    free = 0  # No later step may overtake this one.
             self.mirror.save()
             for finished in wait(running, return_when=FIRST_COMPLETED).done:
                 del running[finished]
@@ -124,8 +133,7 @@ class Conductor:
         cell = CellRequest(id=step.id)
         match step.action:
             case "fit":
-                orders = Orders.model_validate_json(self.peers[step.role].post("/release", cell)).orders
-                self.peers["trainer"].post("/fit", FitRequest(orders=orders, workers=lanes))
+                self.peers["trainer"].post("/fit", FitRequest(orders=self.release(step), workers=lanes))
             case "commit":
                 assert self.lane
                 evidence = self.mirror.follower.evidence()
@@ -138,6 +146,11 @@ class Conductor:
                     raise self.lane.unanswered(unanswered) if self.lane else UnavailableError(unanswered.reason)
             case _:
                 self.peers[step.role].post(f"/{step.action}", cell)
+
+
+def _can_travel(agenda: Agenda, step: Step) -> bool:
+    """The oracle listens only on this node, and a canonical run records this node as the one that ran its replicas."""
+    return step.action == "fit" and not (fit := agenda.cell(step, Fit)).oracle and fit.replicas == 1
 
 
 def _lanes(agenda: Agenda, step: Step) -> int:

@@ -21,6 +21,7 @@ from sealroom.errors import InputError, SealroomError
 from sealroom.log.events import Barrier, Isolated, Role
 from sealroom.roles.identity import create_key
 from sealroom.roles.policy import ROLES, SERVICES, peers_of
+from sealroom.sandbox.canary import read_report
 from sealroom.sandbox.grant import mechanism
 from sealroom.sandbox.needs import environment
 from sealroom.sandbox.outcome import Isolation
@@ -34,6 +35,31 @@ STANDINS = "standins"
 _DECOY = "decoy"
 _SECONDS_TO_STOP = 3
 _SECONDS_FOR_OLD_SERVICES = 60
+
+
+def site_of(intent: Intent, folder: RunFolder, decoy_socket: Path, *private: Path) -> Site:
+    return Site(
+        protocol=intent.protocol,
+        canonical=intent.canonical,
+        homes={role: folder.home(role) for role in ROLES},
+        public_keys=folder.public_keys,
+        private=[*folder.with_neighbours(), intent.path, *intent.input_paths, *private],
+        decoy_socket=decoy_socket,
+    )
+
+
+def require_sandbox(site: Site, isolated: Isolated) -> None:
+    isolation = Isolation.of([isolated])
+    if site.canonical and not (isolation.sandboxed or site.protocol.sandbox.optional):
+        raise InputError(
+            f"a canonical run needs a sandbox. {isolation.sentence}\n"
+            "Use Linux 5.13 or later with Landlock on, or declare `sandbox.optional = true` in the protocol."
+        )
+
+
+def end_of(log: Path) -> str:
+    tail = log.read_bytes()[-2000:].decode(errors="replace").splitlines()[-12:]
+    return "\n  ".join([f"The end of {log}:", *tail])
 
 
 class Launcher:
@@ -78,14 +104,7 @@ class Launcher:
         """Returns once every role is confined, with what their canaries found."""
         for role in ROLES:
             create_key(role, self.folder.home(role), self.folder.public_keys)
-        site = Site(
-            protocol=intent.protocol,
-            canonical=intent.canonical,
-            homes={role: self.folder.home(role) for role in ROLES},
-            public_keys=self.folder.public_keys,
-            private=[*self.folder.with_neighbours(), intent.path, *intent.input_paths, self._sockets, self._scratch],
-            decoy_socket=self._sockets / _DECOY,
-        )
+        site = site_of(intent, self.folder, self._sockets / _DECOY, self._sockets, self._scratch)
         with contextlib.ExitStack() as starting:
             listeners = {name: starting.enter_context(self._listen(name)) for name in (*SERVICES, STANDINS, _DECOY)}
             reports = {
@@ -95,21 +114,14 @@ class Launcher:
                 self._start_standins(listeners[STANDINS])
             held = {role: self._canary(role, reports[role]) for role in SERVICES}
         isolated = Isolated(mechanism=mechanism(), held=held)
-        isolation = Isolation.of([isolated])
-        if site.canonical and not (isolation.sandboxed or intent.protocol.sandbox.optional):
-            raise InputError(
-                f"a canonical run needs a sandbox. {isolation.sentence}\n"
-                "Use Linux 5.13 or later with Landlock on, or declare `sandbox.optional = true` in the protocol."
-            )
+        require_sandbox(site, isolated)
         return isolated
 
     def check(self) -> None:
         """Raise if a service has died, naming it and quoting its log."""
         for name, process in self._processes.items():
             if (code := process.poll()) is not None:
-                log = self.folder.log(name)
-                tail = log.read_bytes()[-2000:].decode(errors="replace").splitlines()[-12:]
-                raise SealroomError("\n  ".join([f"the {name} {ending(code)}. The end of {log}:", *tail]))
+                raise SealroomError(f"the {name} {ending(code)}. {end_of(self.folder.log(name))}")
 
     def _start(self, site: Site, role: Role, listener: socket.socket) -> IO[bytes]:
         """Gives the pipe on which the role's canaries report."""
@@ -147,7 +159,7 @@ class Launcher:
         if len(lines) < 2:
             self._processes[role].wait()
             self.check()
-        return {barrier: held for line in lines for barrier, held in json.loads(line).items()}
+        return read_report(lines)
 
     def _listen(self, name: str) -> socket.socket:
         return socket.create_server(str(self._sockets / name), family=socket.AF_UNIX, backlog=2048)

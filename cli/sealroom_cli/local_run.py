@@ -1,4 +1,4 @@
-"""`sealroom run` on one machine: start the services, conduct the study, stop them, and show the verdict."""
+"""`sealroom run`: start the services, conduct the study, stop them, and show the verdict."""
 
 import signal
 import sys
@@ -21,8 +21,12 @@ from sealroom_cli.reporting import write_report
 from sealroom_cli.run_folder import RunFolder
 from sealroom_cli.terminal import StageBars, console, notices, show_summary
 
+Work = Callable[[Conductor], None]
+Hosting = Callable[[Intent, RunFolder, Work, Lane | None], None]
+"""A way to have the run's services up, and a conductor that reaches them, for as long as the work takes."""
 
-def run_locally(intent: Intent, folder: RunFolder, workers: int, lane: Lane | None = None) -> None:
+
+def run_study(intent: Intent, folder: RunFolder, workers: int, hosting: Hosting, lane: Lane | None = None) -> None:
     with folder.claimed():
         evidence = folder.evidence() if folder.record.exists() else None
         if evidence:
@@ -30,7 +34,7 @@ def run_locally(intent: Intent, folder: RunFolder, workers: int, lane: Lane | No
         if not (evidence and evidence.revision.ended):
             if evidence and lane:
                 lane.look_ahead(evidence)
-            _conduct(intent, folder, workers, lane)
+            _conduct(intent, folder, workers, hosting, lane)
             evidence = folder.evidence()
         show_summary(summarize(evidence))
         if not folder.report.exists():
@@ -42,23 +46,25 @@ def run_locally(intent: Intent, folder: RunFolder, workers: int, lane: Lane | No
             raise EvidenceError("this attempt is over and stays on record. Another needs a new run, with a new --dir.")
 
 
-def _conduct(intent: Intent, folder: RunFolder, workers: int, lane: Lane | None) -> None:
+def _conduct(intent: Intent, folder: RunFolder, workers: int, hosting: Hosting, lane: Lane | None) -> None:
     notices.print(f"Running {intent.name} ({intent.standing}) in {folder.path}, {workers} at a time")
     folder.report.unlink(missing_ok=True)  # It would be of an earlier decision.
     try:
-        if load_study(intent.protocol.study).portable:
-            compile_once()
         bars = StageBars()
         with bars.progress:
-            with_services(intent, folder, lambda conductor: conductor.conduct(intent, workers, bars.update), lane)
+            hosting(intent, folder, lambda conductor: conductor.conduct(intent, workers, bars.update), lane)
     except KeyboardInterrupt:
         notices.print("Stopped. Finished work is kept: run the same command to go on.")
         sys.exit(130)
 
 
-def with_services(
-    intent: Intent, folder: RunFolder, work: Callable[[Conductor], None], lane: Lane | None = None
-) -> None:
+def on_this_machine(intent: Intent, folder: RunFolder, work: Work, lane: Lane | None) -> None:
+    if load_study(intent.protocol.study).portable:
+        compile_once()
+    with_services(intent, folder, work, lane)
+
+
+def with_services(intent: Intent, folder: RunFolder, work: Work, lane: Lane | None = None) -> None:
     """Keep the run's services up for as long as `work` takes."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stamina.instrumentation.set_on_retry_hooks([])

@@ -53,10 +53,10 @@ def options(
     """Run preregistered ML experiments so that anyone can check the result."""
 
 
-def main() -> None:
+def main(commands: typer.Typer = app) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing outside a worker does linear algebra.
     try:
-        app()
+        commands()
     except PausedError as pause:
         print(f"Paused. {pause}", file=sys.stderr)
         sys.exit(os.EX_TEMPFAIL)

@@ -5,6 +5,7 @@ roles/ROLE/     a role's key and store, which only that role opens
 keys/ROLE       its public key
 logs/ROLE.log   its output
 evidence/       the conductor's checked copy of the ledger and the artifacts
+slurm/          with --executor slurm, the jobs' scripts and logs, which no role can reach
 report.html     written at the decision
 """
 

@@ -1,24 +1,32 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+Source = Annotated[str, typer.Argument(metavar="STUDY|FILE.toml", help="A protocol's name, or a protocol file.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change one protocol value. The run is then exploratory."),
+]
+Inputs = Annotated[
+    list[Path] | None, typer.Option("--input", metavar="FILE", help="A data file for the study's generator.")
+]
+Workers = Annotated[
+    int | None, typer.Option(min=1, max=1024, help="Jobs to run at once.", show_default="the usable cores")
+]
+
 
 def run(
-    source: Annotated[str, typer.Argument(metavar="STUDY|FILE.toml", help="A protocol's name, or a protocol file.")],
+    source: Source,
     folder: Annotated[
         Path | None, typer.Option("--dir", metavar="DIR", help="Where the run is kept.", show_default="runs/NAME")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change one protocol value. The run is then exploratory."),
-    ] = None,
-    inputs: Annotated[
-        list[Path] | None, typer.Option("--input", metavar="FILE", help="A data file for the study's generator.")
-    ] = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, max=1024, help="Jobs to run at once.", show_default="the usable cores")
-    ] = None,
+    settings: Settings = None,
+    inputs: Inputs = None,
+    workers: Workers = None,
+    executor: Annotated[
+        Literal["local", "slurm"], typer.Option(help="Run fits on this machine, or as Slurm job arrays.")
+    ] = "local",
     canonical: Annotated[
         bool, typer.Option("--canonical", help="Run for the record: pushed code, and the real beacon 48 hours ahead.")
     ] = False,
@@ -34,7 +42,7 @@ def run(
     from sealroom.errors import InputError
     from sealroom_cli.canonical.lane import enter
     from sealroom_cli.intent import Intent
-    from sealroom_cli.local_run import run_locally
+    from sealroom_cli.local_run import Hosting, on_this_machine, run_study
     from sealroom_cli.run_folder import RunFolder
 
     if not canonical and (services or carry):
@@ -45,4 +53,10 @@ def run(
         intent.check_inputs()
     if canonical:
         intent, lane = enter(intent, run_folder, services, carry)
-    run_locally(intent, run_folder, workers or usable_cpus(), lane)
+    workers = workers or usable_cpus()
+    hosting: Hosting = on_this_machine
+    if executor == "slurm":
+        from sealroom_cli.slurm.executor import with_job_arrays
+
+        hosting = with_job_arrays(run_folder, workers)
+    run_study(intent, run_folder, workers, hosting, lane)

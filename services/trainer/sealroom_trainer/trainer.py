@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import count
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -11,18 +12,20 @@ from sealroom.canonical import by_digest, canonical, sha256
 from sealroom.documents import Order
 from sealroom.errors import RefusedError
 from sealroom.log.entries import Signed, Statement
-from sealroom.log.events import FitFinished
-from sealroom.roles.messages import FitRequest, Question
+from sealroom.log.events import Call, FitFinished
+from sealroom.roles.messages import FitRequest, Question, Staged, StageRequest
 from sealroom.roles.role import RoleProcess
 from sealroom.roles.service import Caller, add_artifact_routes
 from sealroom.workers.pool import Output, Worker
 from sealroom.workers.tasks import FitTask
+from sealroom_trainer.staging import StagedFit
 
 
 class Trainer:
     def __init__(self, role: RoleProcess) -> None:
         self.role = role
         role.app.post("/fit")(self.fit)
+        role.app.post("/stage")(self.stage)
         add_artifact_routes(role.app, role.store, role.log_call)
 
     def fit(self, request: FitRequest, caller: Caller) -> None:
@@ -35,9 +38,30 @@ class Trainer:
             else:
                 self.role.log_repeat("POST /fit", orders[request.orders[0]].id, caller)
             for digest in orders:
-                signed = Signed.model_validate_json(self.role.store.noted(digest) or b"")
-                self.role.peers["ledger"].send(map(self.role.store.get, signed.statement.event.published()))
-                self.role.ledger.append(signed)
+                self._publish(digest)
+
+    def stage(self, request: StageRequest, caller: Caller) -> Staged:
+        """Lay out a fit's inputs for a job on another node. Asked again once that job has finished, take its output."""
+        digest, order = request.order, self._order(request.order)
+        folder = Path("staged", digest)
+        staged = StagedFit(self.role.settings.home / folder)
+        with self.role.exclusively((digest,)):
+            if self.role.store.noted(digest):
+                self.role.log_repeat("POST /stage", order.id, caller)
+            elif output := staged.output():
+                self._keep({digest: order}, [output], caller)
+            else:
+                self.role.ledger.record(Call(kind="transfer", route="POST /stage", artifacts=(digest,)), caller)
+                staged.fill(order, self.role.store.get)
+                return Staged(folder=folder)
+            staged.remove()
+            self._publish(digest)
+            return Staged(folder=None)
+
+    def _publish(self, digest: str) -> None:
+        signed = Signed.model_validate_json(self.role.store.noted(digest) or b"")
+        self.role.peers["ledger"].send(map(self.role.store.get, signed.statement.event.published()))
+        self.role.ledger.append(signed)
 
     def _order(self, digest: str) -> Order:
         """Only custodians can deliver artifacts, and those stay unshareable; what a fit wrote is no order."""

@@ -44,6 +44,7 @@ class Receipt(Frozen):
     peak_rss_bytes: int
     runtime: dict[str, JsonValue]
     fingerprint: Fingerprint | None = None
+    slurm_job: Text | None = Field(default=None, exclude_if=lambda job: job is None)
 
 
 class BaseEvent(Frozen):

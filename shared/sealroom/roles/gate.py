@@ -7,7 +7,7 @@ from http import HTTPStatus
 from http_message_signatures import HTTPMessageSignaturesException
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sealroom.errors import GaveUpError, InputError, JobError, SealroomError, UnavailableError
@@ -45,6 +45,9 @@ class Gate:
         request = Request(scope, receive)
         request.state.route = f"{scope['method']} {scope['path']}"
         request.state.caller = None
+        if request.state.route == "GET /health" and request.client and request.client.host == "127.0.0.1":
+            # A container checking on itself. Nothing is read or told, so there is nothing to log.
+            return await Response(status_code=HTTPStatus.NO_CONTENT)(scope, receive, send)
         try:
             body = await self._admit(request)
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from pydantic import Field, JsonValue, NonNegativeInt
 
@@ -28,6 +29,15 @@ class Orders(Frozen):
 
 class FitRequest(Orders):
     workers: int = Field(ge=1)
+
+
+class StageRequest(Frozen):
+    order: Digest
+
+
+class Staged(Frozen):
+    folder: Path | None
+    """Where the fit waits for a job, within the trainer's home. None once the fit is in the ledger."""
 
 
 class Question(Frozen):

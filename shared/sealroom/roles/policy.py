@@ -40,6 +40,7 @@ POLICY: dict[Role, dict[str, Rule]] = {
     },
     "trainer": {
         "POST /fit": _CONDUCTOR,
+        "POST /stage": _CONDUCTOR,
         "PUT /artifacts": Rule(("generator", "confirmer"), _ARTIFACTS),
         "POST /artifacts/fetch": Rule(("generator", "confirmer", "conductor")),
     },

@@ -35,6 +35,7 @@ _SYSTEM = Grant(
 # These say where programs are and how they compute. Any other variable may hold a secret.
 _GENERAL = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_*", "TZ", "PYTHON*", "LD_LIBRARY_PATH", "SEALROOM_CACHE")
 _NUMERIC = ("NUMBA_*", "NPY_*", "ATEN_*", "MKL_*", "ONEDNN_*", "OMP_*", "OPENBLAS_*", "CUDA_VISIBLE_DEVICES")
+_ALLOCATION = ("SLURM_JOB_ID", "SLURMD_NODENAME", "SLURM_CPUS_ON_NODE")
 
 
 def worker_grant(study: str, role: Role, access: Access) -> Grant:
@@ -77,7 +78,7 @@ def from_home(text: str) -> Path:
 
 def environment(scratch: Path, *variables: str) -> dict[str, str]:
     """This process's harmless variables and those that match `variables`, for a process that writes to `scratch`."""
-    wanted = (*_GENERAL, *_NUMERIC, *variables)
+    wanted = (*_GENERAL, *_NUMERIC, *_ALLOCATION, *variables)
     kept = {name: value for name, value in os.environ.items() if any(fnmatchcase(name, like) for like in wanted)}
     if entries := kept.get("PYTHONPATH"):  # A worker runs in another folder.
         kept["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in entries.split(os.pathsep))

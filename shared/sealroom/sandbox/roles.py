@@ -19,7 +19,7 @@ DATABASE_URL = "SEALROOM_DATABASE_URL"
 _PROXY_VARIABLES = [f"{scheme}_proxy" for scheme in ("http", "https", "all", "no")]
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 _NAMES_AND_CERTIFICATES = ("resolv.conf", "hosts", "host.conf", "gai.conf", "services", "ssl/certs", "pki/ca-trust")
-_NETWORK = Grant(
+NETWORK = Grant(
     read=tuple(Path("/etc", name) for name in _NAMES_AND_CERTIFICATES),
     use=(Path("/run/systemd/resolve"), Path("/run/nscd")),
     network=True,
@@ -81,7 +81,7 @@ class Site:
         if role == "confirmer" and self.canonical:
             certificates = tuple(Path(os.environ[name]) for name in _CERTIFICATE_VARIABLES if os.environ.get(name))
             variables = [*_PROXY_VARIABLES, *map(str.upper, _PROXY_VARIABLES), *_CERTIFICATE_VARIABLES]
-            return _NETWORK | Grant(read=certificates), variables
+            return NETWORK | Grant(read=certificates), variables
         if role == "ledger" and (url := os.environ.get(DATABASE_URL)):
             return _database(url), [DATABASE_URL, "PG*"]
         return Grant(), []
@@ -95,4 +95,4 @@ def _database(url: str) -> Grant:
     options += [value for name, value in os.environ.items() if name.startswith("PG")]
     named = [Path(option) for option in options if option.startswith("/")]  # Certificates, or a socket's folder.
     sockets = [path for folder in (*named, *_POSTGRESQL_SOCKETS) for path in folder.glob(".s.PGSQL.*[0-9]")]
-    return _NETWORK | Grant(read=(*filter(Path.is_file, named), *map(from_home, _POSTGRESQL_FILES)), use=tuple(sockets))
+    return NETWORK | Grant(read=(*filter(Path.is_file, named), *map(from_home, _POSTGRESQL_FILES)), use=tuple(sockets))

@@ -30,11 +30,15 @@ def runtime() -> dict[str, JsonValue]:
     return facts
 
 
+def node_name() -> str:
+    return os.environ.get("SLURMD_NODENAME") or platform.node()
+
+
 def receipt(started: float, fingerprint: Fingerprint | None) -> Receipt:
     """`started` is a reading of `time.monotonic`."""
     own, children = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
     return Receipt(
-        host=platform.node(),
+        host=node_name(),
         pid=os.getpid(),
         parent_pid=os.getppid(),
         cpus=usable_cpus(),
@@ -43,4 +47,5 @@ def receipt(started: float, fingerprint: Fingerprint | None) -> Receipt:
         peak_rss_bytes=own.ru_maxrss * (1 if psutil.MACOS else 1024),
         runtime=runtime(),
         fingerprint=fingerprint,
+        slurm_job=os.environ.get("SLURM_JOB_ID") or None,
     )

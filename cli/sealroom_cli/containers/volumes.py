@@ -1,0 +1,25 @@
+"""Where the volumes are mounted. A container has only those that `docker-compose.yml` gives it."""
+
+from pathlib import Path
+
+from sealroom.log.events import Role
+from sealroom_cli.run_folder import RunFolder
+
+ROOT = Path("/srv/sealroom")
+PUBLIC = ROOT / "public"
+"""All can add a file here, and none can change another's: its key's public half, and what its canaries found."""
+RUN = RunFolder(ROOT / "run")
+HOST = ROOT / "host"
+
+
+def home(role: Role) -> Path:
+    return ROOT / role / "home"
+
+
+def cache(role: Role) -> Path:
+    """Compiled kernels are code to run, so no two roles share them."""
+    return ROOT / role / "cache"
+
+
+def findings(role: Role) -> Path:
+    return PUBLIC / f"{role}.canaries"

@@ -1,0 +1,74 @@
+"""Taking a fit from the trainer to a Slurm job and back."""
+
+import threading
+from functools import partial
+from pathlib import Path
+
+from sealroom.agenda import Step
+from sealroom.errors import JobError, RefusedError
+from sealroom.log.events import Call, Isolated
+from sealroom.roles.messages import Staged, StageRequest
+from sealroom.sandbox.roles import Site
+from sealroom_cli.canonical.lane import Lane
+from sealroom_cli.conductor import Conductor
+from sealroom_cli.intent import Intent
+from sealroom_cli.launcher import end_of, site_of
+from sealroom_cli.local_run import Hosting, Work, on_this_machine
+from sealroom_cli.run_folder import RunFolder
+from sealroom_cli.slurm.job import train_staged
+from sealroom_cli.slurm.queue import Queue
+
+MAX_JOBS = 256
+
+
+def with_job_arrays(folder: RunFolder, workers: int) -> Hosting:
+    """The services run on this machine, and the fits that can travel go to Slurm."""
+    queue = Queue(folder.path.resolve() / "slurm")
+
+    def host(intent: Intent, folder: RunFolder, work: Work, lane: Lane | None) -> None:
+        def work_with_jobs(conductor: Conductor) -> None:
+            site = site_of(intent, folder, decoy_socket=Path())  # Each job sets up a decoy of its own.
+            conductor.send_away = _Dispatcher(conductor, queue, site, workers).fit
+            work(conductor)
+
+        with queue:
+            on_this_machine(intent, folder, work_with_jobs, lane)
+
+    return host
+
+
+class _Dispatcher:
+    def __init__(self, conductor: Conductor, queue: Queue, site: Site, workers: int) -> None:
+        self._conductor = conductor
+        self._queue = queue
+        self._site = site
+        self._places = threading.Semaphore(MAX_JOBS)
+        self._cores = threading.Semaphore(workers)
+
+    def fit(self, step: Step) -> None:
+        with self._places:
+            with self._cores:  # Releasing a fit runs the study's `label` on this node.
+                (order,) = self._conductor.release(step)
+            if not (staged := self._stage(order)):
+                return  # Its job finished after the last command had stopped.
+            ending = self._queue.run(partial(train_staged, self._site, staged, self._findings(order)))
+            if self._stage(order):
+                cause = f"the fit {step.id} did not finish in Slurm job {ending.job} ({ending.state})"
+                self._conductor.ledger.record(Call(kind="failure", route="POST /stage", detail=cause), "conductor")
+                raise JobError(f"{cause}. {end_of(ending.log)}" if ending.log.exists() else cause)
+
+    def _stage(self, order: str) -> Path | None:
+        """The folder in which the fit still waits, if it does. How its job was confined goes in the ledger first."""
+        if (findings := self._findings(order)).exists():
+            revision = self._conductor.mirror.follower.evidence().revision.number
+            self._conductor.ledger.record(Isolated.model_validate_json(findings.read_bytes()), "conductor", revision)
+        answer = self._conductor.peers["trainer"].post("/stage", StageRequest(order=order))
+        if not (folder := Staged.model_validate_json(answer).folder):
+            return None
+        home = self._site.homes["trainer"].resolve()
+        if not (staged := (home / folder).resolve()).is_relative_to(home):  # The job will be let into it.
+            raise RefusedError(f"the trainer staged a fit in {staged}, which is not its own")
+        return staged
+
+    def _findings(self, order: str) -> Path:
+        return self._queue.folder / f"{order}.sandbox.json"

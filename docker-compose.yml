@@ -1,0 +1,167 @@
+# `docker compose up` rehearses a protocol with each role in a container of its own. See docs/compose.md.
+name: sealroom-${PROTOCOL:-acw}
+
+x-hardened: &hardened
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-sealroom: &sealroom
+  <<: *hardened
+  build: {context: ., dockerfile: deploy/Dockerfile}
+  init: true
+
+x-health: &health
+  test: [CMD, python, -m, sealroom_cli.containers.health]
+  interval: 5s
+  start_period: 15m # A first start compiles the portable kernels.
+
+x-role: &role
+  <<: *sealroom
+  healthcheck: *health
+
+x-addresses: &addresses
+  SEALROOM_HOST: 0.0.0.0
+  SEALROOM_PEERS: >-
+    {"generator": "http://generator:8001", "oracle": "http://oracle:8002", "trainer": "http://trainer:8003",
+    "confirmer": "http://confirmer:8004", "adjudicator": "http://adjudicator:8005", "ledger": "http://ledger:8006"}
+
+services:
+  generator:
+    <<: *role
+    command: python -m sealroom_cli.containers serve generator ${PROTOCOL:-acw}
+    user: "10001:10001"
+    environment: {<<: *addresses, SEALROOM_PORT: 8001}
+    volumes: ["generator:/srv/sealroom/generator", "public:/srv/sealroom/public"]
+    networks: [development]
+
+  oracle:
+    <<: *role
+    command: python -m sealroom_cli.containers serve oracle ${PROTOCOL:-acw}
+    user: "10002:10002"
+    environment: {<<: *addresses, SEALROOM_PORT: 8002}
+    volumes: ["oracle:/srv/sealroom/oracle", "public:/srv/sealroom/public"]
+    networks: [development]
+
+  trainer:
+    <<: *role
+    command: python -m sealroom_cli.containers serve trainer ${PROTOCOL:-acw}
+    user: "10003:10003"
+    environment: {<<: *addresses, SEALROOM_PORT: 8003}
+    volumes: ["trainer:/srv/sealroom/trainer", "public:/srv/sealroom/public"]
+    networks: [development, confirmation]
+
+  confirmer:
+    <<: *role
+    command: python -m sealroom_cli.containers serve confirmer ${PROTOCOL:-acw}
+    user: "10004:10004"
+    environment: {<<: *addresses, SEALROOM_PORT: 8004, SEALROOM_STANDINS: "http://standins:8007"}
+    volumes: ["confirmer:/srv/sealroom/confirmer", "public:/srv/sealroom/public"]
+    networks: [confirmation, beacon]
+
+  adjudicator:
+    <<: *role
+    command: python -m sealroom_cli.containers serve adjudicator ${PROTOCOL:-acw}
+    user: "10005:10005"
+    environment: {<<: *addresses, SEALROOM_PORT: 8005}
+    volumes: ["adjudicator:/srv/sealroom/adjudicator", "public:/srv/sealroom/public"]
+    networks: [adjudication]
+
+  ledger:
+    <<: *role
+    command: python -m sealroom_cli.containers serve ledger ${PROTOCOL:-acw}
+    user: "10006:10006"
+    environment:
+      <<: *addresses
+      SEALROOM_PORT: 8006
+      SEALROOM_DATABASE_URL: postgresql://sealroom@/sealroom?host=/var/run/postgresql
+      SEALROOM_AUDIT_HOST: 0.0.0.0
+      SEALROOM_AUDIT_PORT: 8080
+    volumes: ["ledger:/srv/sealroom/ledger", "public:/srv/sealroom/public", "postgres-socket:/var/run/postgresql:nocopy"]
+    ports: ["127.0.0.1:${AUDIT_PORT:-8080}:8080"]
+    depends_on:
+      postgres: {condition: service_healthy}
+    networks: [development, confirmation, adjudication, auditors]
+
+  # It needs no password: it has no network, and only the ledger is given its socket.
+  postgres:
+    <<: *hardened
+    image: postgres:15-bookworm
+    user: postgres
+    environment: {POSTGRES_USER: sealroom, POSTGRES_DB: sealroom, POSTGRES_HOST_AUTH_METHOD: trust}
+    volumes: ["postgres:/var/lib/postgresql/data", "postgres-socket:/var/run/postgresql"]
+    network_mode: none
+    healthcheck:
+      <<: *health
+      # Over TCP, because the server that sets up a new database answers on the socket and then goes away.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, sealroom]
+
+  # A rehearsal's beacon, public log and timestamp service.
+  standins:
+    <<: *sealroom
+    command: python -m sealroom_cli.standins --folder /srv/sealroom/standins --host 0.0.0.0 --port 8007
+    user: "10007:10007"
+    environment: {SEALROOM_PORT: 8007}
+    volumes: ["standins:/srv/sealroom/standins"]
+    networks: [beacon]
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -m, sealroom_cli.containers.health, /trust]
+
+  conductor-key:
+    <<: *sealroom
+    command: python -m sealroom_cli.containers enrol
+    user: "10000:10000"
+    volumes: ["conductor:/srv/sealroom/conductor", "public:/srv/sealroom/public"]
+    network_mode: none
+
+  conductor:
+    <<: *sealroom
+    command: python -m sealroom_cli.containers conduct ${PROTOCOL:-acw} ${OPTIONS:-}
+    user: "10000:10000"
+    environment: *addresses
+    volumes: ["conductor:/srv/sealroom/conductor", "public:/srv/sealroom/public:ro", "run:/srv/sealroom/run"]
+    networks: [development, confirmation, adjudication]
+    depends_on:
+      conductor-key: {condition: service_completed_successfully}
+      generator: &healthy {condition: service_healthy}
+      oracle: *healthy
+      trainer: *healthy
+      confirmer: *healthy
+      adjudicator: *healthy
+      ledger: *healthy
+      standins: *healthy
+
+  # It is root only in order to become whoever owns deploy/out, and then copies the report and the evidence there.
+  courier:
+    <<: *sealroom
+    command: python -m sealroom_cli.containers hand-over
+    user: "0:0"
+    cap_add: [SETUID, SETGID]
+    volumes: ["run:/srv/sealroom/run:ro", "./deploy/out:/srv/sealroom/host:z"]
+    network_mode: none
+    depends_on:
+      conductor: {condition: service_completed_successfully}
+
+# Two roles share a network only if the policy table lets one of them call the other.
+networks:
+  development: {internal: true}
+  confirmation: {internal: true}
+  adjudication: {internal: true}
+  beacon: {internal: true}
+  auditors: # A port can be published only from a network that is not internal.
+
+volumes:
+  generator:
+  oracle:
+  trainer:
+  confirmer:
+  adjudicator:
+  ledger:
+  postgres:
+  postgres-socket:
+  standins:
+  conductor:
+  public:
+  run:

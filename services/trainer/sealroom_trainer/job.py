@@ -1,0 +1,21 @@
+"""The trainer's side of a Slurm job. It trains the fit staged in the folder that arrives on standard input.
+
+Whoever starts it reads the sandbox's canaries first, and can so refuse a node before any study code has run.
+"""
+
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from sealroom.errors import SealroomError
+from sealroom.workers.pool import WorkerPool
+from sealroom_trainer.staging import StagedFit
+
+if named := sys.stdin.buffer.read():
+    folder = Path(os.fsdecode(named))
+    try:
+        with closing(WorkerPool("trainer", hidden=[folder])) as workers:
+            StagedFit(folder).train(workers)
+    except SealroomError as error:
+        sys.exit(f"error: {error}")

@@ -1,5 +1,8 @@
 """The tape, the optimizer, random numbers and the two watchers."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -144,3 +147,10 @@ def test_flush_to_zero_is_noticed():
             ops.runtime()
     finally:
         torch.set_flush_denormal(False)
+
+
+def test_the_manuals_examples_run():
+    manual = (Path(__file__).parents[2] / "docs" / "portable.md").read_text()
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    assert names["usage"].uncounted == {"gru_gates", "cross_entropy"}

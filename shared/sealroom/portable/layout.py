@@ -11,10 +11,13 @@ from torch import Tensor
 from sealroom.portable.kernels import indexing
 from sealroom.portable.tape import FLOAT, NO_MATRIX, Array, Operand, Value, fused, lift, record
 
+_INDEX = np.dtype(np.int64)
+
 
 def as_indices(indices: ArrayLike) -> Array:
     """Integers of any width as int64. Floats are refused."""
-    return np.asarray(indices).astype(np.int64, casting="safe", copy=False)
+    array = np.asarray(indices)
+    return array if array.dtype is _INDEX else array.astype(_INDEX, casting="safe")
 
 
 def as_rows(x: Array) -> Array:
@@ -55,7 +58,7 @@ Value.attach(reshape=reshape, transpose=transpose, __getitem__=part)
 def _pieces(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
     pieces, leading, start = [], (slice(None),) * (axis % x.ndim), 0
     for size in sizes:
-        pieces.append(np.ascontiguousarray(x[*leading, start : start + size]))
+        pieces.append(np.ascontiguousarray(x[*leading, start : start + size]) if axis else x[start : start + size])
         start += size
     return pieces
 
@@ -114,7 +117,7 @@ def overwrite(registers: Operand, slots: ArrayLike, replacement: Operand) -> Ten
     def backward(grad: Array) -> None:
         kept, written = np.empty(grad.shape, FLOAT), np.empty((rows, width), FLOAT)
         indexing.exchange(grad, picks, np.zeros((rows, width), FLOAT), kept, written)
-        x.add_grad(kept)
+        x.add_grad(kept, unshared=True)
         new.add_grad(written)
 
     return record("overwrite", out, (x, new), backward)

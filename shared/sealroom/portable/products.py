@@ -63,7 +63,7 @@ def linear(
         x_grad, accumulate = NO_MATRIX, x.grad is not None
         if x.needs_grad:
             if not accumulate:
-                x.grad, x.owns_grad = np.empty(x.data.shape, FLOAT), True
+                x.add_grad(np.empty(x.data.shape, FLOAT), unshared=True)
             x_grad = as_rows(x.grad_buffer())
         w_grad = w.grad_buffer().ravel() if w.needs_grad else NO_VECTOR
         b_grad = b.grad_buffer().ravel() if b.needs_grad and not is_addend else NO_VECTOR

@@ -12,6 +12,10 @@ from sealroom.portable.tape import FLOAT, Array, Operand, fused, lift, record
 from sealroom.portable.usage import current_usage
 
 
+def _holds_integers(x: Operand) -> bool:
+    return not x.is_floating_point() if isinstance(x, Tensor) else isinstance(x, np.ndarray) and x.dtype.kind != "f"
+
+
 @fused
 def scan(cell: Callable[..., Tensor], state: Operand, lengths: ArrayLike, *inputs: Operand) -> Tensor:
     """The state of each row after `lengths[i]` steps of `state = cell(state, *(x[:, step] for x in inputs))`.
@@ -20,26 +24,23 @@ def scan(cell: Callable[..., Tensor], state: Operand, lengths: ArrayLike, *input
     treat rows independently, and get all that belongs to a row through `state` and `inputs`, which may be integers.
     """
     steps = as_indices(lengths)
-    shortest, longest = steps.min(initial=0), steps.max(initial=0)
-    if (
-        steps.shape != state.shape[:1]
-        or shortest < 0
-        or any(len(x) != len(steps) or x.shape[1] < longest for x in inputs)
-    ):
-        raise ValueError("scan needs one length per row, each from 0 to the steps that its inputs hold")
+    if steps.shape != state.shape[:1] or any(len(x) != len(steps) for x in inputs):
+        raise ValueError(f"scan needs one length and one row of each input for each of {len(state)} states")
+    order = (-steps).argsort(kind="stable")
+    if len(steps) and (steps[order[-1]] < 0 or any(x.shape[1] < steps[order[0]] for x in inputs)):
+        raise ValueError("a length is negative or above the number of steps that an input holds")
     usage = current_usage.get()
     allocated = usage.total_allocation if usage else 0
 
-    order = np.argsort(-steps, kind="stable")
-    ordered = [x.take(order, 0) if isinstance(x, np.ndarray) else take(x, order) for x in inputs]
+    ordered = [as_indices(x).take(order, 0) if _holds_integers(x) else take(x, order) for x in inputs]
     running, finished, rows = take(state, order), [], len(steps)
     for step, stopping in enumerate(np.bincount(steps)[:-1].tolist()):
         if stopping:
             rows -= stopping
             running, done = split(running, (rows, stopping))
             finished.append(done)
-        running = cell(running, *(x[:rows, step] for x in ordered))
-    result = take(concatenate([running, *reversed(finished)]), np.argsort(order))
+        running = cell(running, *[x[:rows, step] for x in ordered])
+    result = take(concatenate([running, *reversed(finished)]), order.argsort())
 
     if usage:
         usage.largest_allocation = max(usage.largest_allocation, usage.total_allocation - allocated)

@@ -28,7 +28,7 @@ class Rng:
         if below < 1:
             raise ValueError("there is nothing to draw from")
         self._drawn += prod(shape)
-        return (self._bits.random_raw(shape) % np.uint64(below)).astype(np.int64)
+        return np.asarray(self._bits.random_raw(shape) % np.uint64(below)).astype(np.int64)
 
     def uniform(self, bound: float, *shape: int) -> Array:
         """Float32, uniform between -`bound` and `bound`, and never zero."""

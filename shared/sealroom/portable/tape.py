@@ -55,12 +55,12 @@ class Value:
     def __len__(self) -> int:
         return len(self.data)
 
-    def add_grad(self, grad: Array) -> None:
-        """Adds a C-contiguous gradient of this value's shape, without copying the first."""
+    def add_grad(self, grad: Array, unshared: bool = False) -> None:
+        """Adds a C-contiguous gradient of this value's shape. The first is kept, not copied."""
         if not self.needs_grad:
             return
         if self.grad is None:
-            self.grad = grad
+            self.grad, self.owns_grad = grad, unshared
         elif self.owns_grad:
             self.grad += grad
         else:

@@ -1,6 +1,6 @@
 """The inner loop of a fit: AdamW on batches drawn with replacement from the labels released so far."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from sealroom import portable
 from sealroom.portable import Array
 from sealroom_acw.architecture import Optimizer
 from sealroom_acw.arms import Arm, Bank, Histories, Reader
+
+_BATCHES_AT_ONCE = 50  # Drawn together for speed; the stream is the same.
 
 
 class Labels(NamedTuple):
@@ -43,13 +45,17 @@ class Training:
 
     def run(self, labels: Labels, updates: int) -> Array:
         """Makes `updates` more updates and returns the loss before each, as float32."""
-        records = np.array(labels, np.int64)
         losses = np.empty(updates, np.float32)
         with portable.strict():
-            for update in range(updates):
-                batch = Labels(*records.take(self._rng.integers(records.shape[1], self._batch), 1))
+            for update, batch in enumerate(self._batches(labels, updates)):
                 losses[update] = self._optimizer.minimize(self._loss, batch)
         return losses
+
+    def _batches(self, labels: Labels, count: int) -> Iterator[Labels]:
+        columns = np.array(labels, np.int64)
+        for start in range(0, count, _BATCHES_AT_ONCE):
+            picks = self._rng.integers(len(labels.rows), min(_BATCHES_AT_ONCE, count - start), self._batch)
+            yield from map(Labels, *columns.take(picks, 1))
 
     def state(self) -> dict[str, Array]:
         """Copies of the optimizer's and the generator's state, by name, fit for safetensors."""

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from sealroom import portable as ops
-from sealroom.portable import MLP, Array, Embedding, LayerNorm, Linear, Rng
+from sealroom.portable import MLP, Array, Embedding, LayerNorm, Linear, Operand, Rng
 from sealroom_acw.architecture import Architecture, Shape
 from sealroom_acw.arms.base import Bank
 from sealroom_acw.arms.categorical import CategoricalArm
@@ -42,7 +42,7 @@ class PacketToken(CategoricalArm):
         code_memory = ops.linear(self.codes(bank).reshape(-1, registers, field), *to_memory, sparse=True)
         by_event = ops.concatenate([code_memory, self.memory(self.address(bank.addresses[:, None]))], 1)
 
-        def step(packet: Tensor, events: Array) -> Tensor:
+        def step(packet: Operand, events: Array) -> Tensor:
             symbols = packet.reshape(-1, registers, field)
             memory = ops.concatenate([ops.linear(symbols, *to_memory, sparse=True), ops.take(by_event, events)], 1)
             attended = ops.attention(ops.linear(symbols, *to_query, sparse=True), memory, self.heads)

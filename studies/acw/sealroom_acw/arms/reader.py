@@ -42,10 +42,12 @@ class Reader(ops.Module):
 
     def answer_all(self, seen: Array) -> Array:
         """The likeliest answer to every query: (rows, queries) uint8."""
+        rows = np.ascontiguousarray(seen).view(f"V{seen.shape[1] * seen.itemsize}").ravel()
+        _, firsts, copies = np.unique(rows, return_index=True, return_inverse=True)  # Packets repeat.
         count = len(self.query.weight)
-        queries, answers = np.tile(np.arange(count), (len(seen), 1)), np.empty((len(seen), count), np.uint8)
-        rows = max(1, _ANSWERS_AT_ONCE // count)
-        for start in range(0, len(seen), rows):
-            chunk = slice(start, start + rows)
-            answers[chunk] = ops.inference(self.forward)(seen[chunk], queries[chunk]).argmax(-1)
-        return answers
+        answers, step = np.empty((len(firsts), count), np.uint8), max(1, _ANSWERS_AT_ONCE // count)
+        for start in range(0, len(firsts), step):
+            chunk = seen[firsts[start : start + step]]
+            queries = np.tile(np.arange(count), (len(chunk), 1))
+            answers[start : start + step] = ops.inference(self.forward)(chunk, queries).argmax(-1)
+        return answers.take(copies, 0)

@@ -12,7 +12,7 @@ from sealroom_acw.architecture import Architecture, Shape
 from sealroom_acw.arms.base import Arm, Bank, Facts, Histories
 from sealroom_acw.arms.reader import Reader, split_layer
 
-Cell = Callable[[Tensor, Array], Tensor]  # (states, one event ID for each) -> next states
+Cell = Callable[[Operand, Array], Tensor]  # (states, one event ID for each) -> next states
 FLOAT_BYTES = 4
 _HISTORIES_AT_ONCE = 512  # Keeps a step's hidden layers in cache.
 

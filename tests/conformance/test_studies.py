@@ -22,7 +22,7 @@ class Row:
     """If not, only its last fit is replayed."""
     kill_after: str = "fit"
     """The kind of entry to wait for. Work must remain after the first."""
-    plots: bool = True
+    figures: bool = True
 
 
 _SHORT_PROBE = ("benchmark.seeds=[1, 2]", "benchmark.rounds=30", "demonstration.rounds=20", "criterion.min_wins=2")
@@ -31,7 +31,7 @@ STUDIES = {
     "probe": Row("probe", _SHORT_PROBE, kill_after="release"),
     "parity-commands": Row("parity", retrains=False),
     "parity-recorded": Row("parity", inputs=("parity/round3.csv",), kill_after="protocol"),
-    "template": Row("my-study", plots=False),
+    "template": Row("my-study", figures=False),
 }
 
 
@@ -92,7 +92,8 @@ def test_it_gets_a_report(row, folder, summary):
     page = (folder / "report.html").read_text(encoding="utf-8")
     for text in (summary["verdict"], summary["explanation"], *(rule["name"] for rule in summary["criteria"])):
         assert escape(text) in page
-    assert ("<svg" in page) == row.plots
+    assert ('id="figures"' in page) == row.figures
+    assert 'class="fault"' not in page
     assert ("not bit-replayable" in page) == (not row.retrains)
     assert ("predate the ledger" in page) == bool(row.inputs)
 

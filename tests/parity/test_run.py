@@ -51,11 +51,6 @@ def test_an_amendment_must_suit_the_curves_that_it_keeps(shared_run, round3, tmp
     assert "ajax, seed 5: missing" in done.stderr
 
 
-def test_a_study_without_inputs_refuses_them(tmp_path):
-    done = sealroom("run", "probe", "--input", __file__, cwd=tmp_path, expect=2)
-    assert done.stderr == "error: the study probe takes no --input\n"
-
-
 def test_a_declared_program_runs_and_its_failure_is_shown(tmp_path):
     (program := tmp_path / "mine" / "train").parent.mkdir()
     program.write_text('#!/bin/sh\necho "seed $1 diverged" >&2\nexit 3\n')

@@ -8,7 +8,7 @@ from typing import Any
 
 from sealroom import jobs
 from sealroom.canonical import canonical, sha256
-from sealroom.errors import JobError, RefusedError
+from sealroom.errors import InputError, JobError, RefusedError
 from sealroom.files import Files, encode
 from sealroom.log.events import WEIGHTS_FILE
 from sealroom.provenance.fingerprint import Runtime
@@ -17,6 +17,9 @@ from sealroom.study import function, load_study
 from sealroom.workers import tasks
 from sealroom.workers.channel import Channel, HungUpError, Tag
 from sealroom.workers.receipt import receipt, runtime
+
+# These explain themselves, so they go without a traceback.
+_DELIBERATE = {RefusedError: Tag.REFUSAL, InputError: Tag.BAD_INPUT, JobError: Tag.ERROR}
 
 
 def work(descriptor: int) -> None:
@@ -27,10 +30,9 @@ def work(descriptor: int) -> None:
         channel.receive()
     except HungUpError:
         pass
-    except RefusedError as error:
-        channel.send(Tag.REFUSAL, str(error).encode(errors="replace"))
-    except JobError as error:
-        channel.send(Tag.ERROR, str(error).encode(errors="replace"))
+    except tuple(_DELIBERATE) as error:
+        tag = next(tag for kind, tag in _DELIBERATE.items() if isinstance(error, kind))
+        channel.send(tag, str(error).encode(errors="replace"))
     except BaseException:  # Study code may even call `exit`.
         channel.send(Tag.ERROR, traceback.format_exc().encode(errors="replace"))
 

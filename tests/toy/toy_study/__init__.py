@@ -12,6 +12,7 @@ import numpy as np
 from sealroom.canonical import Frozen
 from sealroom.cells import Check, Domain, Fit, Freeze, Stage
 from sealroom.decision import Conclusion, Criterion
+from sealroom.errors import InputError
 from sealroom.jobs import Answer, Checked, Dataset, Fitted, Labels
 from sealroom.protocol import Protocol
 from sealroom.study import Study
@@ -85,6 +86,8 @@ def fit(job):
     match job.protocol.training.misbehave:
         case "raise":
             raise ValueError("the loss went up")
+        case "reject its data":
+            raise InputError("row 7 has no label")
         case "die":
             os.kill(os.getpid(), signal.SIGKILL)
         case "send weights":

@@ -29,7 +29,8 @@ def step(state: Array, right: NDArray[np.bool_]) -> Array:
     sin, cos = np.sin(angle), np.cos(angle)
     push = (np.where(right, FORCE, -FORCE) + POLE_MASS * HALF_LENGTH * spin**2 * sin) / TOTAL_MASS
     turn = (GRAVITY * sin - cos * push) / (HALF_LENGTH * (4 / 3 - POLE_MASS * cos**2 / TOTAL_MASS))
-    return state + SECONDS * np.array([speed, push - POLE_MASS * HALF_LENGTH * turn * cos / TOTAL_MASS, spin, turn])
+    rates: Array = np.array([speed, push - POLE_MASS * HALF_LENGTH * turn * cos / TOTAL_MASS, spin, turn])
+    return state + SECONDS * rates
 
 
 def play(weights: Array, episodes: int, random: np.random.Generator) -> Iterator[Array]:

@@ -117,6 +117,7 @@ def test_stand_in_evidence_is_canonical_only_to_someone_who_trusts_the_stand_ins
     verified = lab.sealroom("verify", "bundle", "--trust", lab.roots)
     assert "reproduced on a second node" in verified
     assert "(canonical run of toy)" in verified
+    assert "own trust roots" in (lab.folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

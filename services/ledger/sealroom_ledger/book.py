@@ -93,13 +93,13 @@ class Book:
                 Entry(statement=signed.statement, signature=signed.signature, index=self._tree.size, time=time)
             )
             entry = Entry.model_validate_json(line)
+            check_signature(entry, self._keys)
         except ValidationError as error:
             raise EvidenceError(f"the statement cannot be read back: {problems(error.errors())[0]}") from error
         except ValueError as error:
             raise EvidenceError(f"the statement has no canonical form: {error}") from error
         if len(line) > MAX_ENTRY_BYTES:
             raise EvidenceError(f"an entry has at most {MAX_ENTRY_BYTES:,} bytes")
-        check_signature(entry, self._keys)
         return line, entry
 
     def _admit(self, line: bytes, entry: Entry, additions: Additions) -> None:

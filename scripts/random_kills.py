@@ -10,6 +10,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -166,6 +167,7 @@ def main():
         victims.update(torment(root / f"run-{runs}", draw, options.kills - victims.total()))
         check_finished(root / f"run-{runs}", expected)
         print(f"{victims.total()} kills in {runs} runs, nothing lost: {dict(victims.most_common())}", flush=True)
+    shutil.rmtree(root)  # After a failure it stays, to be looked at.
 
 
 if __name__ == "__main__":

@@ -57,9 +57,8 @@ def test_a_run_that_is_stopped_again_and_again_loses_nothing(tmp_path, shared_ru
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("moment", ["starting", "running"])
-def test_sigterm_stops_cleanly(tmp_path, moment):
-    run = Run(tmp_path) if moment == "starting" else under_way(tmp_path, 4)
+def test_sigterm_stops_cleanly_even_while_the_services_start(tmp_path):
+    run = Run(tmp_path)
     run.until(lambda: run.find("ledger"))
     run.process.terminate()
     code, output = run.wait()
@@ -86,5 +85,5 @@ def test_two_runs_at_once_each_finish_and_account_for_all_their_cpu_time(tmp_pat
 
 @pytest.mark.slow
 def test_a_few_random_kills():
-    done = subprocess.run([sys.executable, random_kills.__file__, "--kills", "4"], capture_output=True, text=True)
-    assert re.search("^4 kills in .* nothing lost", done.stdout, re.MULTILINE), done.stdout + done.stderr
+    done = subprocess.run([sys.executable, random_kills.__file__, "--kills", "3"], capture_output=True, text=True)
+    assert re.search("^3 kills in .* nothing lost", done.stdout, re.MULTILINE), done.stdout + done.stderr

@@ -1,7 +1,7 @@
 """The portable ops beside stock PyTorch's, on shapes that ACW does not use: `python benchmarks/ops.py`
 
 Each figure is one forward and one backward pass on one thread. The op is its own autograd node, which is its worst
-case: inside a fused function or `AdamW.minimize` it does not pay for a node or for copying its gradients.
+case: inside a fused function or `AdamW.minimize` it does not pay for a node.
 """
 
 from collections.abc import Callable

@@ -125,6 +125,7 @@ def test_matmul(batch, height, shared, width):
 
 
 @given(rows, widths)
+@example(2, 5000)
 def test_softmax_and_cross_entropy(height, width):
     targets = indices(width, height)
     check(ops.softmax, lambda x: x.softmax(-1), (2, height, width))

@@ -36,7 +36,8 @@ def _binary(function: np.ufunc, first_rule: Rule, second_rule: Rule) -> Callable
         def backward(grad: Array) -> None:
             for value, rule in ((a, first_rule), (b, second_rule)):
                 if value.needs_grad:
-                    value.add_grad(sum_to(np.asarray(rule(grad, a.data, b.data)), value.data.shape))
+                    share = np.asarray(rule(grad, a.data, b.data))
+                    value.add_grad(sum_to(share, value.data.shape), unshared=share is not grad)
 
         return record(function.__name__, out, (a, b), backward, (out.size, out.size * (a.needs_grad + b.needs_grad)))
 
@@ -66,7 +67,11 @@ def _curve(curve: Curve) -> Callable[[Operand], Tensor]:
         out = np.empty(x.data.shape, FLOAT)
         slopes = np.empty(x.data.shape if x.needs_grad else 0, FLOAT)
         elementwise.apply_curve(code, x.data.ravel(), out.ravel(), slopes.ravel())
-        return record(name, out, (x,), lambda grad: x.add_grad(np.multiply(grad, slopes, slopes)), None, slopes.nbytes)
+
+        def backward(grad: Array) -> None:
+            x.add_grad(np.multiply(grad, slopes, slopes), unshared=True)
+
+        return record(name, out, (x,), backward, None, slopes.nbytes)
 
     op.__name__, CURVES[op] = name, code
     return op
@@ -84,7 +89,7 @@ def total(operand: Operand, axis: int | None = None) -> Tensor:
     kept = tuple(1 if i in axes else size for i, size in enumerate(x.shape))
 
     def backward(grad: Array) -> None:
-        x.add_grad(np.broadcast_to(grad.reshape(kept), x.shape).copy())
+        x.add_grad(np.broadcast_to(grad.reshape(kept), x.shape).copy(), unshared=True)
 
     return record("total", sum_to(x.data, kept).squeeze(tuple(axes)), (x,), backward, (x.data.size, 0))
 

@@ -93,9 +93,9 @@ def matmul(first: Operand, second: Operand) -> Tensor:
     def backward(grad: Array) -> None:
         g = grad.reshape(out.shape)
         if x.needs_grad:
-            x.add_grad(_multiply_each(g, b, True).reshape(x.shape))
+            x.add_grad(_multiply_each(g, b, True).reshape(x.shape), unshared=True)
         if y.needs_grad:
-            y.add_grad(_multiply_each(a.swapaxes(1, 2), g, False).reshape(y.shape))
+            y.add_grad(_multiply_each(a.swapaxes(1, 2), g, False).reshape(y.shape), unshared=True)
 
     work = 2 * a.size * b.shape[2]
     flops = work, work * (x.needs_grad + y.needs_grad)
@@ -134,8 +134,8 @@ def attention(
     def backward(grad: Array) -> None:
         q_grad, m_grad = np.empty(operands[0].shape, FLOAT), np.empty(operands[1].shape, FLOAT)
         attention_kernels.attend_backward(*arguments, grad.reshape(q_grad.shape), q_grad, m_grad)
-        q.add_grad(q_grad.reshape(q.data.shape))
-        m.add_grad(m_grad.reshape(m.data.shape))
+        q.add_grad(q_grad.reshape(q.data.shape), unshared=True)
+        m.add_grad(m_grad.reshape(m.data.shape), unshared=True)
 
     product = 2 * batch * width * sum(stop - first for first, stop in spans)
     return record("attention", out.reshape(q.data.shape), (q, m), backward, (2 * product, 5 * product))

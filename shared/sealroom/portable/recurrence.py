@@ -64,6 +64,6 @@ def gru_gates(from_input: Operand, from_state: Operand, state: Operand) -> Tenso
         grads = gates, np.empty(gates.shape, FLOAT), np.empty(grad.shape, FLOAT)  # The first reuses the gates' room.
         elementwise.gru_backward(grad, gates, projected.data, h.data, *grads)
         for value, value_grad in zip((x, projected, h), grads, strict=True):
-            value.add_grad(value_grad)
+            value.add_grad(value_grad, unshared=True)
 
     return record("gru_gates", out, (x, projected, h), backward, None, gates.nbytes)

@@ -4,10 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from sealroom.portable.arithmetic import sum_to
+from sealroom.portable.arithmetic import exp, subtract, sum_to, total
 from sealroom.portable.kernels import rowwise
 from sealroom.portable.layout import as_indices, as_rows
 from sealroom.portable.tape import FLOAT, Array, Backward, Operand, Value, fused, lift, record
+
+_LONG_ROW = 4096  # Rows this long come a few at a time, and would leave most of the softmax kernel's lanes idle.
 
 
 def _groups(x: Value, classes: int) -> Array:
@@ -20,7 +22,7 @@ def _softmax_backward(x: Value, groups: Array) -> Backward:
     def backward(grad: Array) -> None:
         out = np.empty(groups.shape, FLOAT)
         rowwise.softmax_backward(groups, grad.reshape(groups.shape), out)
-        x.add_grad(out.reshape(x.data.shape))
+        x.add_grad(out.reshape(x.data.shape), unshared=True)
 
     return backward
 
@@ -28,6 +30,9 @@ def _softmax_backward(x: Value, groups: Array) -> Backward:
 @fused
 def softmax(logits: Operand) -> Tensor:
     x = lift(logits)
+    if x.data.shape[-1] >= _LONG_ROW:
+        terms = exp(subtract(logits, x.data.max(-1, keepdims=True)))
+        return terms * (1 / total(terms, -1)[..., None])
     groups, out = _groups(x, x.data.shape[-1]), np.empty(x.data.shape, FLOAT)
     rowwise.softmax(groups, as_rows(out))
     return record("softmax", out, (x,), _softmax_backward(x, groups), None)
@@ -56,7 +61,7 @@ def cross_entropy(logits: Operand, targets: ArrayLike) -> Tensor:
     out = np.asarray(sum_to(losses, ()) / picks.size)
 
     def backward(grad: Array) -> None:
-        x.add_grad(np.multiply(slopes, grad / picks.size, slopes))
+        x.add_grad(np.multiply(slopes, grad / picks.size, slopes), unshared=True)
 
     return record("cross_entropy", out, (x,), backward, None, slopes.nbytes)
 
@@ -74,6 +79,6 @@ def layer_norm(operand: Operand, weight: Operand, bias: Operand, epsilon: float 
         rowwise.layer_norm_backward(
             rows, w.data, epsilon, as_rows(grad), as_rows(x_grad), w.grad_buffer(), b.grad_buffer()
         )
-        x.add_grad(x_grad)
+        x.add_grad(x_grad, unshared=True)
 
     return record("layer_norm", out, (x, w, b), backward, None)

@@ -56,7 +56,7 @@ class Value:
         return len(self.data)
 
     def add_grad(self, grad: Array, unshared: bool = False) -> None:
-        """Adds a C-contiguous gradient of this value's shape. The first is kept, not copied."""
+        """Adds a C-contiguous gradient of this value's shape. The first is kept, and reused if it is `unshared`."""
         if not self.needs_grad:
             return
         if self.grad is None:

@@ -4,7 +4,7 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 WORKDIR /src
 COPY requirements.lock ./
 COPY deploy/install.sh deploy/
-RUN sh deploy/install.sh libraries /opt/sealroom
+RUN sh deploy/install.sh torch /opt/sealroom
 COPY . ./
 RUN sh deploy/install.sh sealroom /opt/sealroom
 

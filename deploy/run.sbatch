@@ -28,6 +28,7 @@ trap 'kill -TERM $run' TERM
 while kill -0 $run 2>/dev/null; do wait $run; done
 wait $run
 status=$?
+trap - USR1 TERM
 
 case $status in
 75)

@@ -2,6 +2,8 @@
 
 import signal
 
+import stamina
+
 from sealroom.atomic import write_atomically
 from sealroom.log.events import Isolated
 from sealroom.roles.identity import Identity
@@ -19,6 +21,7 @@ from sealroom_cli.run_folder import RunFolder
 
 def with_containers(intent: Intent, folder: RunFolder, work: Work, lane: Lane | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stamina.instrumentation.set_on_retry_hooks([])
     settings = RoleSettings(home=volumes.home("conductor"), public_keys=volumes.PUBLIC)
     identity = Identity.load("conductor", settings.home, settings.public_keys)
     for role, key in identity.public_keys.items():

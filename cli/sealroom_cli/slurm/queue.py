@@ -29,7 +29,15 @@ _SECONDS_TO_GATHER = 10
 _RETURNED, _FORGOTTEN = "ended", "gone from the queue"
 _FAILURES = ("BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT")
 # These would change the names that jobs and logs are found by, or narrow what `squeue` and `scancel` see.
-_MISLEADING = ("SLURM_ARRAY_", "SBATCH_ARRAY_", "SBATCH_JOB_NAME", "SBATCH_OUTPUT", "SQUEUE_", "SCANCEL_")
+_MISLEADING = (
+    "SLURM_ARRAY_",
+    "SBATCH_ARRAY_",
+    "SBATCH_JOB_NAME",
+    "SBATCH_OUTPUT",
+    "SBATCH_ERROR",
+    "SQUEUE_",
+    "SCANCEL_",
+)
 
 Work = Callable[[], None]
 

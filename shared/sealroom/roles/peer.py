@@ -14,13 +14,23 @@ from sealroom.roles.messages import MAX_ARTIFACTS_PER_CALL, Wanted, batches, pac
 
 
 def local_client(address: str, timeout: float | None = None) -> httpx.Client:
-    """A client for `unix:PATH` or an HTTP address. It ignores proxy variables, which are for the outside world."""
+    """A client that sends every request to `unix:PATH` or an HTTP address, whatever host its URL names.
+
+    It ignores proxy variables, which are for the outside world.
+    """
     socket = address.removeprefix("unix:") if address.startswith("unix:") else None
+    base = httpx.URL("http://sealroom" if socket else address)
+
+    def readdress(request: httpx.Request) -> None:
+        if request.url.netloc != base.netloc:
+            request.url = request.url.copy_with(scheme=base.scheme, netloc=base.netloc)
+
     transport = httpx.HTTPTransport(
         uds=socket, verify=address.startswith("https:"), limits=httpx.Limits(max_connections=None)
     )
     return httpx.Client(
-        base_url="http://sealroom" if socket else address,
+        base_url=base,
+        event_hooks={"request": [readdress]},
         transport=transport,
         trust_env=False,
         timeout=httpx.Timeout(timeout, connect=10),  # A fit may take days; the launcher notices a role that dies.

@@ -1,0 +1,1 @@
+from slurm import slurm  # noqa: F401

@@ -1,0 +1,196 @@
+"""The batch job, the second job and the executor, on a real Slurm."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from canonical.lab import PAUSED, Lab
+from harness import TOY_PATH, artifact, events, sealroom, status, wait_until
+from isolation.machines import require_landlock
+from slurm import NODES
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+SENT_AWAY = [f"development/{seed}/learner" for seed in (1, 2, 3)]
+
+
+class Run:
+    """A run of the toy whose fits can be held up."""
+
+    def __init__(self, root):
+        require_landlock()
+        self.root, self.folder, self.held = root, root / "mes résultats", root / "hold"
+        self.held.mkdir()
+        path = os.pathsep.join(map(str, (TOY_PATH, Path(__file__).with_name("project"))))
+        self.where = {"cwd": root, "env": {"PYTHONPATH": path, "HOLD": str(self.held), "RUN": str(self.folder)}}
+        self.arguments = ["roaming", "--dir", self.folder]
+        self.command = ["sealroom", "run", *self.arguments, "--executor", "slurm"]
+
+    def hold(self, *seeds):
+        for file in self.held.iterdir():
+            if int(file.name) not in seeds:
+                file.unlink()
+        for seed in seeds:
+            (self.held / str(seed)).touch()
+
+    def logs_saying(self, text):
+        return [log for log in self.folder.glob("*/*log*") if text in log.read_text()]
+
+    def job_holding(self, seed):
+        [log] = wait_until(lambda: self.logs_saying(f"holding {seed}"))
+        return log.name.removesuffix("_0_log.out")
+
+    def fits(self):
+        return {fit["id"]: fit for fit in events(self.folder, "fit")}
+
+    def outcome(self):
+        return outcome(json.loads(sealroom("status", self.folder, "--json", **self.where).stdout))
+
+
+def outcome(summary):
+    return {fit["id"]: fit["weights_sha256"] for fit in summary["fits"]}, summary["charges"], summary["criteria"]
+
+
+@pytest.fixture
+def run(tmp_path, slurm):
+    yield Run(tmp_path)
+    slurm.run("scancel", "--user=root")
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    run = Run(tmp_path_factory.mktemp("local"))
+    sealroom("run", *run.arguments, **run.where)
+    return run.outcome()
+
+
+def test_the_executor_needs_slurm(tmp_path):
+    done = sealroom("run", "toy", "--dir", tmp_path / "run", "--executor", "slurm", env={"PATH": ""}, expect=2)
+    assert "sbatch is not on the PATH" in done.stderr
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_the_batch_job_requeues_itself_at_its_time_limit_and_resumes(slurm, run, local):
+    run.hold(2)
+    job = slurm.submit(DEPLOY / "run.sbatch", *run.arguments, **run.where)
+    wait_until(lambda: run.logs_saying("holding 2"))
+    log = (run.root / f"sealroom-{job}.log").read_text()
+    port, token = re.search(r"127.0.0.1:(\d+)/\?token=TOKEN .* is in (.*)\)", log).groups()
+    assert re.search(rf"ssh -N -L {port}:127.0.0.1:{port} .* n[12]\n", log)
+    fetch = "import httpx, sys; httpx.get(sys.argv[1], trust_env=False).raise_for_status()"
+    slurm.run("python", "-c", fetch, f"http://127.0.0.1:{port}/?token={Path(token).read_text()}")
+
+    slurm.run("scancel", "--batch", "--signal=USR1", job)
+    wait_until(lambda: slurm.job(job)["JobState"] == "PENDING")
+    assert "-m sealroom" not in slurm.run("ps", "-eo", "args")
+    run.hold()
+    time.sleep(2)  # A node refuses a launch from the same second as the requeue.
+    slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+    code, log = slurm.wait(job)
+
+    assert code == 0, log
+    assert log.count("1 at a time") == 2
+    assert "Stopped. Finished work is kept" in log
+    assert run.outcome() == local
+    assert run.folder.joinpath("logs", "trainer.log").read_text().count("holding 1") == 1
+    assert {(fit["receipt"]["slurm_job"], fit["receipt"]["cpus"]) for fit in run.fits().values()} == {(job, 1)}
+
+
+@pytest.mark.slow
+def test_a_canonical_pause_ends_the_job_and_a_second_job_recomputes_the_pilot(slurm, tmp_path):
+    lab = Lab(tmp_path)
+    where = {"cwd": lab.home, "env": lab.environment()}
+    first = slurm.submit(DEPLOY / "run.sbatch", "toy", "--canonical", "--dir", "run", **where)
+    code, log = slurm.wait(first)
+    assert (code, slurm.job(first)["Restarts"]) == (PAUSED, "0"), log
+    assert f"sbatch {DEPLOY / 'run.sbatch'} toy --canonical --dir run\n" in log
+    lab.obey(log)
+
+    [advised] = re.findall(r"sbatch (--exclude=.*) DIR$", log, re.MULTILINE)
+    second = slurm.submit(*shlex.split(advised), "run", **where)
+    code, log = slurm.wait(second)
+    assert code == 0, log
+    [registry] = (json.loads(path.read_text()) for path in lab.repository.glob(".sealroom/pilots/*/registry.json"))
+    [start] = events(lab.folder, "start")
+    assert {start["allocation"]["node"], registry["allocation"]["node"]} == set(NODES)
+    assert f"JobId={first} " in start["allocation"]["scontrol"]
+    assert [fit["receipt"]["slurm_job"] for fit in registry["fits"].values()] == [second]
+
+
+@pytest.mark.slow
+def test_the_executor_spreads_fits_over_both_nodes_in_the_same_sandbox(slurm, run, local):
+    run.hold(1, 2, 3)
+    job = slurm.submit(DEPLOY / "run.sbatch", *run.command[2:], **run.where)
+    held = [run.job_holding(seed) for seed in (1, 2, 3)]
+    assert any("_" in name for name in held), "no job array"
+    run.hold()
+    code, log = slurm.wait(job)
+
+    assert code == 0, log
+    assert "Sandboxed" in log
+    assert run.outcome() == local
+    receipts = {name: fit["receipt"] for name, fit in run.fits().items()}
+    assert {receipts[name]["slurm_job"] for name in receipts.keys() - SENT_AWAY} == {job}
+    assert len({receipts[name]["slurm_job"] for name in SENT_AWAY} - {job}) == 3
+    assert {receipts[name]["host"] for name in SENT_AWAY} == set(NODES)
+    for fit in run.fits().values():
+        assert json.loads(artifact(run.folder, fit["measurements"])) == {"opened": ["the declared path"]}
+    services, *nodes = events(run.folder, "sandbox")
+    assert [node["held"] for node in nodes] == [{"trainer": services["held"]["trainer"]}] * 2
+    assert not any(run.folder.glob("roles/trainer/staged/*"))
+    sealroom("verify", run.folder, **run.where)
+
+
+@pytest.mark.slow
+def test_lost_jobs_and_stopped_commands_cost_no_finished_fit(slurm, run, local):
+    def start():
+        return slurm.start(*run.command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **run.where)
+
+    # A job is cancelled: the run names it, and cancels the others.
+    run.hold(1, 2, 3)
+    with start() as command:
+        victim = [run.job_holding(seed) for seed in (1, 2, 3)][1]
+        slurm.run("scancel", victim)
+        said = command.communicate(timeout=120)[0]
+    cause = f"the fit {SENT_AWAY[1]} did not finish in Slurm job {victim} (CANCELLED)"
+    assert (command.returncode, cause in said) == (1, True), said
+    assert [failure["detail"] for failure in events(run.folder, "failure")] == [cause]
+    wait_until(lambda: not slurm.queue(), 20)
+
+    # The command is killed outright: one job finishes without it, and two stay behind.
+    with start() as command:
+        wait_until(lambda: len(run.logs_saying("holding")) == 7)
+        slurm.machine.inside(command).kill()
+    run.hold(2, 3)
+    left = wait_until(lambda: len(jobs := slurm.queue()) == 2 and jobs)
+
+    # The next command takes the finished fit and replaces those two. Told to stop, it cancels its own.
+    with start() as command:
+        wait_until(lambda: len(run.logs_saying("holding")) == 9)
+        assert not set(left) & set(slurm.queue())
+        slurm.machine.inside(command).send_signal(signal.SIGTERM)
+        assert command.wait(60) == 130
+    wait_until(lambda: not slurm.queue(), 20)
+
+    run.hold()
+    slurm.run(*run.command, **run.where)
+    assert run.outcome() == local
+    assert len(run.logs_saying("fitting learner 1")) == 1
+
+
+@pytest.mark.slow
+def test_a_refused_submission_is_reported(slurm, run):
+    run.where["env"]["SBATCH_PARTITION"] = "nonesuch"
+    assert "invalid partition specified: nonesuch" in slurm.run(*run.command, expect=1, **run.where)
+
+
+@pytest.mark.slow
+def test_torch_fits_have_the_same_bits_in_a_job(slurm, shared_run, tmp_path):
+    slurm.run("sealroom", "run", "acw-smoke", "--dir", tmp_path, "--executor", "slurm")
+    assert outcome(status(tmp_path)) == outcome(status(shared_run("acw-smoke")))

@@ -6,13 +6,14 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 from canonical.lab import PAUSED, Lab
-from harness import TOY_PATH, artifact, events, sealroom, status, wait_until
-from isolation.machines import require_landlock
+from harness import TOY_PATH, artifact, events, sealroom, wait_until
+from isolation.machines import require_landlock, without_a_sandbox
 from slurm import NODES
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -49,11 +50,8 @@ class Run:
         return {fit["id"]: fit for fit in events(self.folder, "fit")}
 
     def outcome(self):
-        return outcome(json.loads(sealroom("status", self.folder, "--json", **self.where).stdout))
-
-
-def outcome(summary):
-    return {fit["id"]: fit["weights_sha256"] for fit in summary["fits"]}, summary["charges"], summary["criteria"]
+        summary = json.loads(sealroom("status", self.folder, "--json", **self.where).stdout)
+        return {fit["id"]: fit["weights_sha256"] for fit in summary["fits"]}, summary["charges"], summary["criteria"]
 
 
 @pytest.fixture
@@ -191,6 +189,32 @@ def test_a_refused_submission_is_reported(slurm, run):
 
 
 @pytest.mark.slow
+def test_a_fit_that_raises_in_its_job_is_quoted(slurm, run):
+    (run.held / "raise-1").touch()
+    said = slurm.run(*run.command, "--set", "seeds=[1]", expect=1, **run.where)
+    assert re.search(rf"the fit {SENT_AWAY[0]} did not finish in Slurm job \d+ .*the loss went up", said, re.DOTALL)
+
+
+def test_a_canonical_job_refuses_a_node_without_a_sandbox(tmp_path):
+    job = """
+from pathlib import Path
+from sealroom_cli import intent, launcher, run_folder
+from sealroom_cli.slurm.job import train_staged
+site = launcher.site_of(intent.Intent.read("toy", [], [], canonical=True), run_folder.RunFolder(Path("run")), Path())
+train_staged(site, Path("staged"), Path("findings"))
+"""
+    options = {"cwd": tmp_path, "capture_output": True, "text": True, "preexec_fn": without_a_sandbox}
+    done = subprocess.run([sys.executable, "-c", job], **options)
+    assert (done.returncode, done.stderr[:38]) == (1, "error: a canonical run needs a sandbox"), done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
 def test_torch_fits_have_the_same_bits_in_a_job(slurm, shared_run, tmp_path):
-    slurm.run("sealroom", "run", "acw-smoke", "--dir", tmp_path, "--executor", "slurm")
-    assert outcome(status(tmp_path)) == outcome(status(shared_run("acw-smoke")))
+    """Each job imports torch, so this keeps only the arms that the protocol cannot do without."""
+    roles = {"acw": "treatment", "uniform_query_acw": "uniform", "direct_state_acw": "gate", "gru": "control"}
+    arms = ", ".join(f'{{name = "{name}", role = "{role}"}}' for name, role in roles.items())
+    slurm.run("sealroom", "run", "acw-smoke", "--set", f"arms=[{arms}]", "--dir", tmp_path, "--executor", "slurm")
+    local = {fit["id"]: fit["files"] for fit in events(shared_run("acw-smoke"), "fit")}
+    fits = [fit for fit in events(tmp_path, "fit") if fit["phase"] == "development"]
+    assert [fit["files"] == local[fit["id"]] and "slurm_job" in fit["receipt"] for fit in fits] == [True] * len(roles)

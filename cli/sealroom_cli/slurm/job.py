@@ -26,7 +26,7 @@ from sealroom_cli.launcher import require_sandbox
 
 def train_staged(site: Site, staged: Path, findings: Path) -> None:
     """`findings` gets the ledger's entry on this node's sandbox. The fit's output stays in `staged`."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # submitit ignores it, which would delay a cancellation.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("Slurm has ended this job."))  # submitit would carry on.
     if load_study(site.protocol.study).portable:
         compile_once()
     with (

@@ -15,6 +15,8 @@ def fit(job):
     print(f"holding {job.seed}", flush=True)
     while Path(os.environ["HOLD"], str(job.seed)).exists():
         time.sleep(0.1)
+    if Path(os.environ["HOLD"], f"raise-{job.seed}").exists():
+        raise ValueError("the loss went up")
     run = Path(os.environ["RUN"])
     doors = {
         "the trainer's key": (run / "roles" / "trainer" / "key").read_bytes,

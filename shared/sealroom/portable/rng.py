@@ -28,12 +28,12 @@ class Rng:
         if below < 1:
             raise ValueError("there is nothing to draw from")
         self._drawn += prod(shape)
-        return np.asarray(self._bits.random_raw(shape) % np.uint64(below)).astype(np.int64)
+        return (self._bits.random_raw(shape) % np.uint64(below)).astype(np.int64)
 
     def uniform(self, bound: float, *shape: int) -> Array:
         """Float32, uniform between -`bound` and `bound`, and never zero."""
         odd = 2 * self.integers(2**24, *shape) + 1 - 2**24
-        return odd.astype(FLOAT) * np.float32(bound / 2**24)
+        return np.asarray(odd.astype(FLOAT) * np.float32(bound / 2**24))
 
     def normal(self, *shape: int) -> Array:
         """Float32 standard normals, by Marsaglia's polar method."""

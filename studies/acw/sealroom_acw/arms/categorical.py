@@ -39,7 +39,7 @@ class CategoricalArm(BridgedArm):
         return ops.one_hot(stored, self.shape.field).reshape(len(stored), self.width)
 
     def follow(self, state: Array, bank: Bank, events: Array, lengths: Array) -> Array:
-        """Looks up each (packet, event) pair that an earlier step has met. Trained arms visit few."""
+        """Looks up each (packet, event) pair that an earlier step has met, which changes no bit."""
         packets = (self.shape.field,) * self.shape.dimension
         pairs = (*packets, len(bank.features))
         if math.prod(pairs) > _PAIRS_PER_EVENT * int(lengths.sum()):

@@ -79,6 +79,8 @@ class PortableArm(Arm):
 
 
 class RecurrentArm(PortableArm):
+    """An arm that takes its events one at a time."""
+
     @abstractmethod
     def cell(self, bank: Bank) -> Cell:
         """One step. Whatever depends only on the event is computed here, once for the whole bank."""

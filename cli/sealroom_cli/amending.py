@@ -30,7 +30,10 @@ def amend_run(folder: RunFolder, intent: Intent, reason: str, *, after_results: 
     kept = {
         name: evidence.read(digest) for name, digest in evidence.revision.frozen.inputs.items() if not intent.inputs
     }
-    replace(intent, inputs=intent.inputs or kept).check_inputs()
+    whole = replace(intent, inputs=intent.inputs or kept)
+    whole.check_inputs()
+    if evidence.standing != "exploratory" and whole.bar:
+        raise InputError(f"so amended, the run could not keep its {evidence.standing} standing: {whole.bar}")
     if code := code_of(evidence):
         intent = replace(intent, canonical=True, code=canonical(checkout_of(intent).fix(intent.path, code.outside)))
 

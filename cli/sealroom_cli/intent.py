@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -47,7 +48,17 @@ class Intent:
 
     @property
     def standing(self) -> Standing:
-        return "canonical" if self.canonical else "exploratory" if self.settings else "rehearsal"
+        return "canonical" if self.canonical else "exploratory" if self.settings or self.bar else "rehearsal"
+
+    @cached_property
+    def bar(self) -> str | None:
+        """The study's reason, if it has one, why this run can only be exploratory."""
+        bar = load_study(self.protocol.study).bar_to_standing
+        return function(bar)(self.protocol, self._files) if bar else None
+
+    @property
+    def _files(self) -> Files:
+        return Files(self.event.inputs, by_digest(*self.inputs.values()).__getitem__)
 
     @property
     def event(self) -> ProtocolFrozen:
@@ -74,20 +85,19 @@ class Intent:
     def check_inputs(self) -> None:
         """Let the study refuse its inputs, or the lack of them, while nothing is frozen."""
         if check := load_study(self.protocol.study).check_inputs:
-            function(check)(self.protocol, Files(self.event.inputs, by_digest(*self.inputs.values()).__getitem__))
+            function(check)(self.protocol, self._files)
         elif self.inputs:
             raise InputError(f"the study {self.protocol.study} takes no --input")
+        if self.canonical and self.bar:
+            raise InputError(f"this run cannot be canonical: {self.bar}")
 
     def check_continues(self, evidence: Evidence) -> None:
         """Refuse to resume a run that was started on other terms."""
         frozen, wanted = evidence.revision.frozen, self.event
         # `amend` has already taken the inputs, and the amended file needs no --set for the run to stay exploratory.
         amended = frozen.amends is not None
-        standing = (
-            "exploratory"
-            if amended and (evidence.standing, self.standing) == ("exploratory", "rehearsal")
-            else self.standing
-        )
+        inherits = amended and not (self.settings or self.canonical or evidence.standing == "canonical")
+        standing = evidence.standing if inherits else self.standing
         if frozen.protocol != wanted.protocol:
             keys = list(differing_keys(evidence.document(frozen.protocol), self.protocol.model_dump(mode="json")))
             problem = f"another protocol, which differs in {', '.join(keys[:8])}{', ...' if keys[8:] else ''}"

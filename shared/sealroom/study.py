@@ -20,8 +20,8 @@ class Study:
     """Functions are named as "module:function", so that each role imports only its own.
 
     `sealroom.jobs` gives the contract of those that run in workers. The module that holds this value, and those of
-    `check_inputs`, `plan`, `select`, `decide` and `figures`, are imported by services and the CLI: they must not
-    import torch.
+    `check_inputs`, `bar_to_standing`, `plan`, `select`, `decide` and `figures`, are imported by services and the CLI:
+    they must not import torch.
     """
 
     summary: str
@@ -35,6 +35,11 @@ class Study:
     """`(protocol, inputs)` raises `InputError` unless `generate` can use these `--input` files, which may be none.
 
     The CLI calls it before anything is frozen. A study without this function takes no inputs.
+    """
+    bar_to_standing: str | None = None
+    """`(protocol, inputs) -> str | None`: why a run on these inputs can only be exploratory, if that is so.
+
+    It must be pure, because `verify` asks it again of every run that claims more.
     """
     plan: str
     """`(protocol, evidence) -> Iterator[Stage]`"""

@@ -15,7 +15,7 @@ from sealroom.judgement import decision_of, selection_of
 from sealroom.log.events import BaseEvent
 from sealroom.log.state import Revision
 from sealroom.sandbox.outcome import Isolation
-from sealroom.study import study_names
+from sealroom.study import function, study_names
 from sealroom.workers.briefs import order_for
 
 
@@ -33,8 +33,19 @@ def check_protocols(audit: Audit) -> str:
         with audit.blaming(frozen):
             protocol = evidence.protocol  # This compares the budgets.
         audit.require(protocol.study == study, frozen, f"the protocol is for {protocol.study}, not {study}")
+        _check_standing(audit, evidence)
     hashes = " and then ".join(evidence.revision.frozen.protocol for evidence in audit.revisions)
     return f"the budgets that the ledger enforced are those of the {study} protocol {hashes}"
+
+
+def _check_standing(audit: Audit, evidence: Evidence) -> None:
+    if evidence.study.bar_to_standing and evidence.standing != "exploratory":
+        from sealroom.files import Files  # It loads NumPy, which most audits do without.
+
+        frozen = evidence.revision.frozen
+        with audit.blaming(frozen):
+            bar = function(evidence.study.bar_to_standing)(evidence.protocol, Files(frozen.inputs, evidence.read))
+        audit.require(not bar, frozen, f"the run claims {evidence.standing} standing, but {bar}")
 
 
 def check_plan(audit: Audit) -> str:

@@ -48,6 +48,38 @@ def test_activations(curve):
     check(lambda x, w: ops.linear(x, w, None, curve), lambda x, w: CURVES[curve](x @ w), (7, 3), (3, 19))
 
 
+@given(st.integers(0, 9), widths, widths)
+def test_pick_linear(height, inputs, outputs):
+    picks = indices(4, height, 2)
+    shapes = (height, 2, inputs), (4, inputs, outputs)
+    check(
+        lambda x, w: ops.pick_linear(x, w, picks),
+        lambda x, w: (x[..., None] * w[picks]).sum(-2),
+        *shapes,
+        prepare=torch.relu,
+    )
+
+
+@given(st.integers(0, 9), st.integers(1, 5), st.integers(1, 35))
+def test_complex_product(height, factors, units):
+    def stock(x):
+        product = torch.complex(*x.chunk(2, -1)).prod(1)
+        return torch.cat([product.real, product.imag], -1)
+
+    check(ops.complex_product, stock, (height, factors, 2 * units))
+
+
+def test_product_units_refuse_what_does_not_fit():
+    x, matrices = np.ones((1, 3), np.float32), np.ones((2, 3, 5), np.float32)
+    for pick in (-1, 2):
+        with pytest.raises(IndexError):
+            ops.pick_linear(x, matrices, [pick])
+    with pytest.raises(ValueError, match="cannot multiply"):
+        ops.pick_linear(x, matrices, [0, 0])
+    with pytest.raises(ValueError, match="units"):
+        ops.complex_product(matrices)
+
+
 def test_log_and_sqrt():
     check(ops.log, torch.log, (7, 31), prepare=torch.exp)
     check(ops.sqrt, torch.sqrt, (7, 31), prepare=torch.exp)

@@ -38,6 +38,7 @@ from sealroom.portable.recurrence import gru_gates, scan
 from sealroom.portable.rng import Rng
 from sealroom.portable.rowwise import choose, cross_entropy, layer_norm, softmax
 from sealroom.portable.tape import Array, Operand, frozen, fused, inference
+from sealroom.portable.units import complex_product, pick_linear
 from sealroom.portable.usage import UnportableError, Usage, meter, strict
 
 __all__ = [
@@ -57,6 +58,7 @@ __all__ = [
     "add_at",
     "attention",
     "choose",
+    "complex_product",
     "concatenate",
     "cross_entropy",
     "divide",
@@ -78,6 +80,7 @@ __all__ = [
     "overwrite",
     "parameter",
     "part",
+    "pick_linear",
     "relu",
     "reshape",
     "runtime",

@@ -11,6 +11,6 @@ from sealroom import kernel_cache
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 with kernel_cache.filling():
-    from sealroom.portable.kernels import attention, elementwise, indexing, products, rowwise
+    from sealroom.portable.kernels import attention, elementwise, indexing, products, rowwise, units
 
-__all__ = ["attention", "elementwise", "indexing", "products", "rowwise"]
+__all__ = ["attention", "elementwise", "indexing", "products", "rowwise", "units"]

@@ -9,7 +9,7 @@ from acw.same_bits import SHAPE, SIZES, synthetic
 
 from sealroom import portable
 from sealroom_acw.architecture import ARMS, Optimizer, Shape
-from sealroom_acw.arms import Reader, build_arm
+from sealroom_acw.arms import MlpReader, build_arm
 from sealroom_acw.training import Labels, Training
 
 StockArm = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "baseline.py")["StockArm"]
@@ -156,7 +156,7 @@ def test_a_tiny_set_is_learned(name):
 def test_a_new_reader_learns_every_answer():
     rng = portable.Rng(0)
     seen, answers = rng.normal(10, 32), rng.integers(17, 10, 8)
-    reader = Reader(32, 8, 16, 64, 17, rng)
+    reader = MlpReader(32, 8, 16, 64, 17, rng)
     labels = Labels(*np.indices(answers.shape).reshape(2, -1), answers.ravel())
     Training.of_reader(reader, seen, Optimizer(learning_rate=0.01, weight_decay=0, batch=64), 0).run(labels, 400)
     assert np.array_equal(reader.answer_all(seen), answers)

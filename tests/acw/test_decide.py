@@ -192,6 +192,17 @@ def test_one_defect_invalidates_a_study_that_would_earn_go(books, where, value, 
     assert outcome(books({where: value})) == ("INVALID", {broken})
 
 
+def test_only_a_domain_that_fails_the_gate_is_diagnosed_and_no_criterion_reads_it(books):
+    assert books().decide().results["diagnosis"] == {}
+    failing = {f"{DEVELOPMENT[1]}/direct_state_acw:depths.0.reader.{EXACT}": 0}
+    plain, other = (
+        books(failing | edit).decide() for edit in ({}, {f"{DEVELOPMENT[1]}/diagnosis:parts.writer.right.hits": 192})
+    )
+    assert list(plain.results["diagnosis"]) == ["2026071602"]
+    assert plain.results != other.results
+    assert (plain.verdict, plain.criteria) == (other.verdict, other.criteria)
+
+
 def test_a_defect_is_named(books):
     explanation = books({f"{GRU}:resources.dtype": ...}).decide().explanation
     assert f"{GRU}: resources.dtype: this key is required" in explanation

@@ -1,6 +1,6 @@
 """The sizes of the learned arms, as the protocol file states them. Importable without torch."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -19,6 +19,9 @@ ArmName = Literal[
 ]
 ARMS: tuple[ArmName, ...] = get_args(ArmName)
 
+Part = Literal["writer", "updater", "reader"]
+PARTS: tuple[Part, ...] = get_args(Part)
+
 
 class Shape(Frozen):
     """What an arm must know about the domain."""
@@ -29,9 +32,30 @@ class Shape(Frozen):
     event_features: PositiveInt
     queries: PositiveInt
 
+    @property
+    def packet_width(self) -> int:
+        """Of a packet as one-hot codes."""
+        return self.dimension * self.field
 
-class Architecture(Frozen):
-    """Every arm's widths (protocol section 6)."""
+
+class SharedWidths(Frozen):
+    """The widths of the updaters that both architectures have."""
+
+    gru_width: PositiveInt
+    token_width: PositiveInt
+    token_heads: PositiveInt
+    token_hidden: PositiveInt
+    retained_width: PositiveInt
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.token_width % self.token_heads:
+            raise ValueError("token_heads must divide token_width")
+        return self
+
+
+class Architecture(SharedWidths):
+    """The preregistered arms (protocol section 6)."""
 
     query_width: PositiveInt
     bridge_width: PositiveInt
@@ -39,20 +63,29 @@ class Architecture(Frozen):
     acw_hidden: PositiveInt
     dense_hidden: PositiveInt
     continuous_hidden: PositiveInt
-    gru_width: PositiveInt
-    token_width: PositiveInt
-    token_heads: PositiveInt
-    token_hidden: PositiveInt
     motor_hidden: PositiveInt
-    retained_width: PositiveInt
     retained_hidden: PositiveInt
     state_loss_weight: NonNegativeFloat  # Of the direct-state arm's auxiliary loss.
 
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> "Architecture":
-        if self.token_width % self.token_heads:
-            raise ValueError("token_heads must divide token_width")
-        return self
+
+class ProductArchitecture(SharedWidths):
+    """The amended arms, made of product units on whitened features."""
+
+    source_width: PositiveInt  # Of the features once whitened.
+    event_width: PositiveInt
+    writer_units: PositiveInt
+    updater_units: PositiveInt
+    reader_units: PositiveInt  # For each query.
+    motor_units: PositiveInt
+    initial_scale: float = Field(gt=0, le=10)  # The standard deviation of a unit's weights.
+
+
+Sizes = Architecture | ProductArchitecture
+
+
+def optional(default: Any, **limits: Any) -> Any:
+    """A setting that the preregistration does not have. At its default it stays out of the protocol and its hash."""
+    return Field(default, exclude_if=lambda value: value == default, **limits)
 
 
 class Optimizer(Frozen):
@@ -61,3 +94,5 @@ class Optimizer(Frozen):
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
     batch: PositiveInt
+    labels_per_draw: int = optional(1, ge=1, le=127)  # Each of a batch's draws takes this many of a history's labels.
+    decay_updates: int = optional(0, ge=0)  # Over the last so many, the learning rate falls in a line towards zero.

@@ -8,7 +8,7 @@ from sealroom_acw import layout
 from sealroom_acw.messages import RoundReply
 from sealroom_acw.protocol import AcwProtocol
 from sealroom_acw.reports import CurriculaReport
-from sealroom_acw.schedule import Schedule
+from sealroom_acw.schedule import Schedule, uniform_schedule
 
 
 def check(job: CheckJob[AcwProtocol]) -> Checked:
@@ -23,11 +23,10 @@ def check(job: CheckJob[AcwProtocol]) -> Checked:
         return Checked(report)
 
     initial = job.data.load(layout.INITIAL_QUERIES)
-    cgbr, uniform = (Schedule(initial, protocol.domain.public_queries) for _ in range(2))
+    cgbr = Schedule(initial, protocol.domain.public_queries)
     for reply in replies:
         cgbr.add_round(np.array(reply.query_ids))
-        uniform.add_round(uniform.seeded_unused("UNIFORM", protocol.seeds.uniform))
-    schedules = {"cgbr": cgbr, "uniform": uniform}
+    schedules = {"cgbr": cgbr, "uniform": uniform_schedule(initial, protocol)}
     lines = {name: schedule.lines() for name, schedule in schedules.items()}
     return Checked(
         report.model_copy(update={"schedule_sha256": {name: sha256(data) for name, data in lines.items()}}),

@@ -16,12 +16,14 @@ from sealroom.cells import Phase
 from sealroom.evidence import Evidence
 from sealroom.report.blocks import PALETTE, Block, Plot, Table
 from sealroom.report.plots import panel
+from sealroom_acw.architecture import PARTS
 from sealroom_acw.criteria import domain_rules
 from sealroom_acw.findings import Findings
 from sealroom_acw.plan import scored_fits
 from sealroom_acw.protocol import AcwProtocol
-from sealroom_acw.reports import Measurements, Score, Tally
+from sealroom_acw.reports import Measurements, PartScore, Score, Tally
 from sealroom_acw.results import PHASES
+from sealroom_acw.settings import exactly
 
 BLUE, ORANGE, GREY = PALETTE[0], PALETTE[1], PALETTE[-1]
 METRICS = {"scalar": ("Scalar accuracy", BLUE), "exact": ("State exactness", ORANGE)}
@@ -46,6 +48,8 @@ def figures(protocol: AcwProtocol, evidence: Evidence) -> Iterator[Block]:
     if not arms:
         return
     names = [str(arm.name) for arm in arms]
+    if found.diagnoses:
+        yield _diagnosis(found)
     yield _accuracy_by_depth(found, names)
     yield _medians(found, names)
     yield _loss(found, names)
@@ -53,6 +57,35 @@ def figures(protocol: AcwProtocol, evidence: Evidence) -> Iterator[Block]:
     yield _interventions(found, names)
     yield _structure(found, names)
     yield _resources(found, names, evidence)
+
+
+def _diagnosis(found: Findings) -> Table:
+    protocol, reports = found.protocol, found.diagnoses.values()
+    trained = {part: [report.parts[part] for report in reports] for part in PARTS}
+    bar = exactly(protocol.thresholds.gate.scalar)
+    short = [part for part, scores in trained.items() if any(score.share < bar for score in scores)]
+    finding = f"Short of the gate's {_percent(bar)}: the {', the '.join(short)}."
+    if not short:
+        finding = f"Each part reaches the gate's {_percent(bar)} alone, so they fail only together."
+
+    def row(name: str, scores: Iterable[PartScore]) -> list[str]:
+        return [name, *(f"{_percent(score.share)} ({score.cross_entropy:.3f})" for score in scores)]
+
+    return Table(
+        title="Why the gate failed",
+        label="diagnostic",
+        caption=(
+            "Each part of the gate's model, trained alone on true states and scored on held-out histories: the share "
+            f"of its outputs that are right, and its cross-entropy. Guessing gives {_chance(found):.2%} "
+            f"({math.log(protocol.domain.field_size):.3f}). {finding} The last row is the limit for any writer that "
+            "is linear in the source features. The verdict does not use this table."
+        ),
+        columns=["Part", *(f"Seed {domain.seed}" for domain in found.diagnoses)],
+        rows=[
+            *(row(part.capitalize(), scores) for part, scores in trained.items()),
+            row("Best possible linear writer", (report.linear_writer for report in reports)),
+        ],
+    )
 
 
 def _accuracy_by_depth(found: Findings, arms: Sequence[str]) -> Plot:
@@ -110,7 +143,7 @@ def _loss(found: Findings, arms: Sequence[str]) -> Plot:
         axes.axhline(math.log(found.protocol.domain.field_size), **CHANCE)
         axes.set_ylim(0, 1.08 * axes.dataLim.y1)
         panels.append(axes)
-    caption = "Each round adds labels that are new to the arm. The gate's loss also has a term for the true states."
+    caption = "Each round adds labels that are new to the arm. The gate's loss also has terms for the true states."
     return Plot(title="Training loss", caption=caption, panels=panels)
 
 

@@ -14,7 +14,7 @@ from sealroom.protocol import problems
 from sealroom_acw import layout
 from sealroom_acw.plan import AFFINE_CONTROL, plan
 from sealroom_acw.protocol import AcwProtocol
-from sealroom_acw.reports import AffineReport, CompiledReport, CurriculaReport, Measurements, Score
+from sealroom_acw.reports import AffineReport, CompiledReport, CurriculaReport, Diagnosis, Measurements, Score
 
 
 @dataclass
@@ -23,6 +23,8 @@ class Findings:
     affine: AffineReport
     curricula: CurriculaReport | None = None
     compiled: dict[Domain, CompiledReport] = field(default_factory=dict)
+    diagnoses: dict[Domain, Diagnosis] = field(default_factory=dict)
+    """Of the first domain on which the gate failed, if any."""
     scores: dict[str, dict[Domain, Score]] = field(default_factory=lambda: defaultdict(dict))
     """By arm. A defective score is left out, and named in `defects`."""
     charges: dict[str, Mapping[str, int]] = field(default_factory=dict)
@@ -44,6 +46,8 @@ class Findings:
                     findings.curricula = CurriculaReport.model_validate(evidence.report(cell))
                 case Check(name="compiled_control", domain=Domain() as domain):
                     findings.compiled[domain] = CompiledReport.model_validate(evidence.report(cell))
+                case Check(name="diagnosis", domain=Domain() as domain):
+                    findings.diagnoses[domain] = Diagnosis.model_validate(evidence.report(cell))
                 case Fit():
                     planned.update(cell.replica_ids)
                     findings._add_fit(cell, evidence)

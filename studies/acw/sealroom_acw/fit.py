@@ -32,19 +32,25 @@ def fit(job: FitJob[TrainerView]) -> Fitted:
     queries, answers = data.load(layout.LABEL_QUERIES), data.load(layout.LABEL_ANSWERS)
 
     arm = build_arm(cast(ArmName, job.arm), protocol.shape, protocol.architecture, job.seed)
-    training = Training.of_arm(arm, bank, histories, protocol.training, job.seed)
+    arm.calibrate(bank, histories.sources)
+    schedule = protocol.training
+    training = Training.of_arm(arm, bank, histories, schedule, job.seed, protocol.updates, schedule.softness)
     losses, checkpoints = [], {}
-    for round_number, updates in enumerate(protocol.training.updates_by_round(protocol.curriculum.rounds)):
+    for round_number, updates in enumerate(schedule.updates_by_round(protocol.curriculum.rounds)):
         released = protocol.curriculum.initial_labels + round_number
         if queries.shape[1] < released:
             reply = RoundReply.model_validate(job.ask(_hard_packets(arm, bank, histories)))
             queries, answers = np.column_stack([queries, reply.query_ids]), np.column_stack([answers, reply.answers])
-        losses.append(training.run(records(queries[:, :released], answers[:, :released]), updates))
+        labels = records(queries[:, :released], answers[:, :released])
+        if round_number < len(schedule.depth_by_round):
+            short = histories.lengths[labels.rows] <= schedule.depth_by_round[round_number]
+            labels = Labels(*(column[short] for column in labels))
+        losses.append(training.run(labels, updates))
         checkpoints[layout.checkpoint(round_number)] = portable.weights(arm)
 
     weights, optimizer = portable.weights(arm), training.state()
     # Measuring takes optimizer steps, so it comes after everything that the fit hands back has been copied.
-    record, measurements = resources.measure(arm, bank, histories, queries[:, 0], answers[:, 0], protocol.training)
+    record, measurements = resources.measure(arm, bank, histories, queries, answers, schedule)
     return Fitted(
         weights,
         files=checkpoints

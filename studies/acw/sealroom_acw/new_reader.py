@@ -1,12 +1,11 @@
 """A reader trained after the arm is frozen, for queries and recodings that the arm never met (protocol section 7)."""
 
-import numpy as np
-
 from sealroom import portable
 from sealroom.files import Files
 from sealroom_acw import layout
-from sealroom_acw.arms import Arm, Bank, Reader
+from sealroom_acw.arms import Arm, Bank, MlpReader, ProductReader, Reader
 from sealroom_acw.protocol import AcwProtocol
+from sealroom_acw.settings import NewMlpReader
 from sealroom_acw.training import Labels, Training
 
 
@@ -17,11 +16,13 @@ def train_new_reader(arm: Arm, bank: Bank, data: Files, protocol: AcwProtocol) -
         for name in ("source_features", "event_ids", "lengths", "new_answers")
     )
     seen = arm.reader_input(arm.advance(arm.write(sources), bank, events, lengths), sources)
-    settings, domain = protocol.new_reader, protocol.domain
-    rng = portable.Rng(settings.seed)
-    reader = Reader(seen.shape[1], domain.new_queries, settings.query_width, settings.hidden, domain.field_size, rng)
-    rows, queries = np.indices(answers.shape).reshape(2, -1)
-    Training.of_reader(reader, seen, settings, settings.seed).run(
-        Labels(rows, queries, answers.ravel()), settings.updates
+    settings, queries, rng = protocol.new_reader, protocol.domain.new_queries, portable.Rng(protocol.new_reader.seed)
+    shape = protocol.shape.model_copy(update={"queries": queries})
+    reader = (
+        MlpReader(seen.shape[1], queries, settings.query_width, settings.hidden, shape.field, rng)
+        if isinstance(settings, NewMlpReader)
+        else ProductReader(shape, settings.units, settings.initial_scale, rng)
     )
+    training = Training.of_reader(reader, seen, settings, settings.seed, settings.updates)
+    training.run(Labels.of_every_query(answers), settings.updates)
     return reader

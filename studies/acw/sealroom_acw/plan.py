@@ -24,8 +24,10 @@ def plan(protocol: AcwProtocol, evidence: Evidence) -> Iterator[Stage]:
         return
 
     yield Stage("Development", scored_fits(protocol, development))
+    if failing := _failing_the_gate(protocol, evidence):
+        yield Stage("Diagnosis", [Check(name="diagnosis", domain=failing[0])])  # One is enough; it costs a fit.
     # A confirmation opened for the record cannot be sealed again, so a study already known to be invalid keeps it.
-    if evidence.standing == "canonical" and not _gates_pass(protocol, evidence):
+    if evidence.standing == "canonical" and (failing or any(_miscompiled(domain, evidence) for domain in development)):
         return
 
     yield Stage("Freeze", [Freeze()])
@@ -67,9 +69,11 @@ def clears(accuracy: Accuracy, bar: Bar) -> bool:
     return accuracy.scalar >= exactly(bar.scalar) and accuracy.exact >= exactly(bar.exact)
 
 
-def _gates_pass(protocol: AcwProtocol, evidence: Evidence) -> bool:
-    domains, bar = development_domains(protocol), protocol.thresholds.gate
-    gate_fits = [fit for fit in scored_fits(protocol, domains) if fit.arm == protocol.arm_in("gate")]
-    scores = [Score.model_validate(evidence.report(fit)) for fit in gate_fits]
-    compiled = [CompiledReport.model_validate(evidence.report(compiled_control(domain))) for domain in domains]
-    return all(clears(score.at(bar.depth), bar) for score in scores) and not any(c.wrong_answers for c in compiled)
+def _failing_the_gate(protocol: AcwProtocol, evidence: Evidence) -> list[Domain]:
+    bar = protocol.thresholds.gate
+    fits = [fit for fit in scored_fits(protocol, development_domains(protocol)) if fit.arm == protocol.arm_in("gate")]
+    return [fit.domain for fit in fits if not clears(Score.model_validate(evidence.report(fit)).at(bar.depth), bar)]
+
+
+def _miscompiled(domain: Domain, evidence: Evidence) -> bool:
+    return CompiledReport.model_validate(evidence.report(compiled_control(domain))).wrong_answers > 0

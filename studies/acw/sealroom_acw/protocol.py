@@ -1,13 +1,13 @@
 """The ACW protocol as a type, the checks that span its tables, and the parts of it that each role may see."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import model_validator
 
 from sealroom.canonical import Frozen
 from sealroom.protocol import ConfirmationRules, Protocol
-from sealroom_acw.architecture import Architecture, ArmName, Shape
+from sealroom_acw.architecture import Architecture, ArmName, ProductArchitecture, Shape, Sizes
 from sealroom_acw.settings import (
     AffineControl,
     ArmEntry,
@@ -15,11 +15,13 @@ from sealroom_acw.settings import (
     DomainShape,
     Evaluation,
     HistorySizes,
-    NewReader,
+    NewMlpReader,
+    NewProductReader,
     Role,
     Seeds,
     Thresholds,
     TrainingSchedule,
+    by_key,
 )
 
 MAX_WIDTH = 4096
@@ -33,7 +35,11 @@ class TrainerView(Frozen):
     domain: DomainShape
     curriculum: Curriculum
     training: TrainingSchedule
-    architecture: Architecture
+    architecture: Annotated[Sizes, by_key("writer_units", ProductArchitecture, Architecture)]
+
+    @property
+    def updates(self) -> int:
+        return sum(self.training.updates_by_round(self.curriculum.rounds))
 
     @property
     def shape(self) -> Shape:
@@ -58,7 +64,7 @@ class AcwProtocol(Protocol, TrainerView):
     affine_control: AffineControl
     histories: HistorySizes
     arms: tuple[ArmEntry, ...]
-    new_reader: NewReader
+    new_reader: Annotated[NewMlpReader | NewProductReader, by_key("units", NewProductReader, NewMlpReader)]
     evaluation: Evaluation
     thresholds: Thresholds
 
@@ -81,8 +87,8 @@ class AcwProtocol(Protocol, TrainerView):
     @model_validator(mode="after")
     def _tables_agree(self) -> Self:
         # All at once, so that someone who changes one size learns every key that has to follow.
-        faults = [*self._arm_faults(), *self._depth_faults(), *self._size_faults(), *self._budget_faults()]
-        if faults:
+        checks = (self._arm_faults, self._depth_faults, self._size_faults, self._training_faults, self._budget_faults)
+        if faults := [fault for check in checks for fault in check()]:
             raise ValueError("\n  ".join(faults))
         return self
 
@@ -130,6 +136,17 @@ class AcwProtocol(Protocol, TrainerView):
         for key, value in self.architecture:
             if isinstance(value, int) and value > MAX_WIDTH:
                 yield f"architecture.{key}: the limit is {MAX_WIDTH:,}"
+
+    def _training_faults(self) -> Iterator[str]:
+        training, sizes = self.training, self.architecture
+        if training.soft_updates + training.hardening_updates >= max(1, self.updates):
+            yield f"training: soft_updates and hardening_updates must leave some of the {self.updates} updates hard"
+        if isinstance(sizes, ProductArchitecture):
+            for key, rank in (("source_width", self.domain.source_rank), ("event_width", self.domain.event_rank)):
+                if getattr(sizes, key) < rank:
+                    yield f"architecture.{key}: whitening would lose features; set it to at least {rank}"
+        elif isinstance(self.new_reader, NewProductReader):
+            yield "new_reader.units: product units can read only the arms of an architecture with writer_units"
 
     def _budget_faults(self) -> Iterator[str]:
         """A cap below what the plan may need would stop the run midway, so it is refused now."""

@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt
 
 from sealroom.canonical import Digest, Frozen
+from sealroom_acw.architecture import Part
 from sealroom_acw.layout import Array
 from sealroom_acw.messages import RoundCounts
 from sealroom_acw.protocol import AcwProtocol
@@ -112,6 +113,23 @@ class CompiledReport(Frozen):
     @property
     def wrong_answers(self) -> int:
         return sum(a.answers - a.answers_right for score in self.depths for a in (score.reader, score.new_reader))
+
+
+class PartScore(Frozen):
+    right: Tally
+    cross_entropy: float
+
+    @property
+    def share(self) -> Fraction:
+        return Fraction(self.right.hits, self.right.total)
+
+
+class Diagnosis(Frozen):
+    """Each part of the gate's model when it trains alone on true states."""
+
+    parts: dict[Part, PartScore]
+    linear_writer: PartScore
+    """The best that any linear writer can do, over all states."""
 
 
 class Work(Frozen):

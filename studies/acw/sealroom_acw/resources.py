@@ -20,10 +20,11 @@ RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 def measure(
     arm: Arm, bank: Bank, histories: Histories, queries: Array, answers: Array, settings: Optimizer
 ) -> tuple[Resources, Measurements]:
-    """Every arm is measured on the same first histories, with one label each. This changes the arm's weights."""
+    """Every arm is measured on the same first histories, with their first labels. This changes the arm's weights."""
     rows = np.arange(settings.batch) % len(queries)
-    batch, labels = histories.take(rows), Labels(rows, queries[rows], answers[rows])
-    training = Training(arm, lambda _: arm.loss(bank, batch, labels.queries, labels.answers), settings, seed=0)
+    batch, labels = histories.take(rows), Labels(np.arange(len(rows)), queries[rows, 0], answers[rows, 0])
+    drawn = (rows, slice(settings.labels_per_draw) if settings.labels_per_draw > 1 else 0)
+    training = Training(arm, lambda *_: arm.loss(bank, batch, queries[drawn], answers[drawn]), settings, seed=0)
 
     def infer() -> Array:
         state = arm.advance(arm.write(batch.sources), bank, batch.events, batch.lengths)

@@ -31,6 +31,7 @@ def results(found: Findings) -> dict[str, Any]:
         "label_efficiency": {phase: _label_efficiency(found, phase) for phase in PHASES},
         "charges_per_pilot_fit": dict(found.charges.get(pilot_fit(protocol).id, {})),
         "schedule_sha256": found.curricula.schedule_sha256 if found.curricula else {},
+        "diagnosis": {domain.seed: report.model_dump(mode="json") for domain, report in found.diagnoses.items()},
         "defects": found.defects,
     }
 

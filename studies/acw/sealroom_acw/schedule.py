@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 
 from sealroom_acw.layout import Array
+from sealroom_acw.protocol import AcwProtocol
 
 
 class Schedule:
@@ -44,3 +45,10 @@ class Schedule:
             for history, queries in enumerate(self.queries.tolist())
             for query, round_number in sorted(zip(queries, rounds, strict=True))
         )
+
+
+def uniform_schedule(initial: Array, protocol: AcwProtocol) -> Schedule:
+    schedule = Schedule(initial, protocol.domain.public_queries)
+    for _ in range(protocol.curriculum.rounds):
+        schedule.add_round(schedule.seeded_unused("UNIFORM", protocol.seeds.uniform))
+    return schedule

@@ -2,12 +2,12 @@
 
 from fractions import Fraction
 from math import isqrt
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sealroom.canonical import Frozen
-from sealroom_acw.architecture import ArmName, Optimizer
+from sealroom_acw.architecture import ArmName, Optimizer, optional
 
 MAX_STATES = 131_072
 MAX_STEPS = 50_000_000
@@ -24,6 +24,17 @@ Role = Literal["treatment", "uniform", "gate", "control", "reference"]
 def exactly(share: float) -> Fraction:
     """A threshold as the decimal that was written, so that 99 of 100 meets 0.99."""
     return Fraction(repr(share))
+
+
+def by_key(key: str, present: type[Frozen], absent: type[Frozen]) -> BeforeValidator:
+    """Picks one of a table's two forms, so that its errors are not listed for both."""
+
+    def choose(table: Any) -> Any:
+        if isinstance(table, present | absent):
+            return table
+        return (present if isinstance(table, dict) and key in table else absent).model_validate(table, strict=True)
+
+    return BeforeValidator(choose)
 
 
 class Seeds(Frozen):
@@ -57,6 +68,16 @@ class DomainShape(Frozen):
     @property
     def states(self) -> int:
         return int(self.field_size**self.dimension)
+
+    @property
+    def source_rank(self) -> int:
+        """The most independent directions that the source features can have."""
+        return min(self.source_features, self.dimension * (self.field_size - 1) + 1)
+
+    @property
+    def event_rank(self) -> int:
+        slots = 2 * (self.dimension - 1) + 3 * (self.field_size - 1) + 1
+        return min(self.event_features, self.dimension * self.events_per_register, slots)
 
     @field_validator("field_size")
     @classmethod
@@ -128,6 +149,15 @@ class TrainingSchedule(BoundedOptimizer):
     warmup_updates: Updates
     round_updates: Updates
     final_updates: Updates
+    soft_updates: Updates = optional(0)  # So many updates train on soft packets,
+    hardening_updates: Updates = optional(0)  # and so many more on packets that turn hard by degrees.
+    depth_by_round: tuple[Annotated[int, Field(ge=0)], ...] = optional((), max_length=127)
+    """The longest histories that each of the first rounds trains on. Later rounds train on all."""
+
+    def softness(self, made: int) -> float:
+        """Of the packets in the update that follows `made` others."""
+        left = self.soft_updates + self.hardening_updates - made
+        return min(1, max(0, left / (self.hardening_updates + 1)))
 
     def updates_by_round(self, rounds: int) -> list[int]:
         """The updates that lead to each label checkpoint. The last checkpoint is the finished model."""
@@ -137,8 +167,16 @@ class TrainingSchedule(BoundedOptimizer):
 class NewReader(BoundedOptimizer):
     seed: Seed
     updates: Updates
+
+
+class NewMlpReader(NewReader):
     query_width: Width
     hidden: Width
+
+
+class NewProductReader(NewReader):
+    units: Width
+    initial_scale: float = Field(gt=0, le=10)
 
 
 class Evaluation(Frozen):

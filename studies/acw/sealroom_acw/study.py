@@ -11,7 +11,7 @@ PROTOCOLS = Path(__file__).parent / "protocols"
 ACW = Study(
     summary="Can a three-symbol memory that changes one symbol per event learn a hidden system from answers alone?",
     protocol=AcwProtocol,
-    protocols={name: PROTOCOLS / f"{name}.toml" for name in ("acw", "acw-smoke")},
+    protocols={name: PROTOCOLS / f"{name}.toml" for name in ("acw", "acw-smoke", "acw-amended")},
     portable=True,
     plan="sealroom_acw.plan:plan",
     select="sealroom_acw.selection:select",
@@ -24,6 +24,7 @@ ACW = Study(
         "affine_control": "sealroom_acw.affine_control:check",
         "curricula": "sealroom_acw.curricula:check",
         "compiled_control": "sealroom_acw.compiled_control:check",
+        "diagnosis": "sealroom_acw.diagnosis:check",
     },
     fit="sealroom_acw.fit:fit",
     trainer_view=TrainerView,

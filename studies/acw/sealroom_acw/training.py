@@ -15,11 +15,17 @@ _BATCHES_AT_ONCE = 50  # Drawn together for speed; the stream is the same.
 
 
 class Labels(NamedTuple):
-    """Labelled records, as three arrays of one length."""
+    """Labelled records, as three arrays of one length. Histories have equally many, and those of one lie together."""
 
     rows: Array  # Which history each record is about.
     queries: Array
     answers: Array
+
+    @classmethod
+    def of_every_query(cls, answers: Array) -> Self:
+        """From a table (histories, queries)."""
+        rows, queries = np.indices(answers.shape).reshape(2, -1)
+        return cls(rows, queries, answers.ravel())
 
 
 class Training:
@@ -28,34 +34,65 @@ class Training:
     `portable.weights(model)` and `state()` together are all that a fit needs to resume to the same bits.
     """
 
-    def __init__(self, model: nn.Module, loss: Callable[[Labels], Tensor], settings: Optimizer, seed: int) -> None:
-        self._loss, self._batch = loss, settings.batch
+    def __init__(
+        self, model: nn.Module, loss: Callable[[Labels, int], Tensor], settings: Optimizer, seed: int, updates: int = 0
+    ) -> None:
+        """`loss` gets a batch and the number of updates made. The learning rate decays towards update `updates`."""
+        self._loss, self._settings, self._updates = loss, settings, updates
         self._optimizer = portable.AdamW(model, settings.learning_rate, settings.weight_decay)
         self._rng = portable.Rng(seed, "batches")
 
     @classmethod
-    def of_arm(cls, arm: Arm, bank: Bank, histories: Histories, settings: Optimizer, seed: int) -> Self:
-        """Arms with the same seed and labels see the same batches."""
-        return cls(arm, lambda b: arm.loss(bank, histories.take(b.rows), b.queries, b.answers), settings, seed)
+    def of_arm(
+        cls,
+        arm: Arm,
+        bank: Bank,
+        histories: Histories,
+        settings: Optimizer,
+        seed: int,
+        updates: int = 0,
+        softness: Callable[[int], float] = lambda _: 0,
+    ) -> Self:
+        """Arms with the same seed and labels see the same batches. Between updates, every packet is hard."""
+
+        def loss(batch: Labels, made: int) -> Tensor:
+            arm.soften(softness(made))
+            try:
+                return arm.loss(bank, histories.take(batch.rows), batch.queries, batch.answers)
+            finally:
+                arm.soften(0)
+
+        return cls(arm, loss, settings, seed, updates)
 
     @classmethod
-    def of_reader(cls, reader: Reader, seen: Array, settings: Optimizer, seed: int) -> Self:
+    def of_reader(cls, reader: Reader, seen: Array, settings: Optimizer, seed: int, updates: int = 0) -> Self:
         """Trains a new reader on `seen`, a frozen arm's `reader_input`."""
-        return cls(reader, lambda b: reader.loss(seen.take(b.rows, 0), b.queries, b.answers), settings, seed)
+        return cls(
+            reader, lambda b, _: reader.loss(seen.take(b.rows, 0), b.queries, b.answers), settings, seed, updates
+        )
 
     def run(self, labels: Labels, updates: int) -> Array:
         """Makes `updates` more updates and returns the loss before each, as float32."""
-        losses = np.empty(updates, np.float32)
+        settings, losses = self._settings, np.empty(updates, np.float32)
+        first = int(self._rng.state()[0]) // settings.batch  # So that a resumed fit knows how far it is.
         with portable.strict():
-            for update, batch in enumerate(self._batches(labels, updates)):
-                losses[update] = self._optimizer.minimize(self._loss, batch)
+            for made, batch in enumerate(self._batches(labels, updates), first):
+                if 0 < (left := self._updates - made) <= settings.decay_updates:
+                    self._optimizer.learning_rate = settings.learning_rate * left / settings.decay_updates
+                losses[made - first] = self._optimizer.minimize(self._loss, batch, made)
         return losses
 
     def _batches(self, labels: Labels, count: int) -> Iterator[Labels]:
-        columns = np.array(labels, np.int64)
+        """With `labels_per_draw`, a batch's queries and answers have a row for each history drawn."""
+        columns, each = np.array(labels, np.int64), np.count_nonzero(labels.rows == labels.rows[0])
+        together = np.arange(min(self._settings.labels_per_draw, each))
         for start in range(0, count, _BATCHES_AT_ONCE):
-            picks = self._rng.integers(len(labels.rows), min(_BATCHES_AT_ONCE, count - start), self._batch)
-            yield from map(Labels, *columns.take(picks, 1))
+            picks = self._rng.integers(len(labels.rows), min(_BATCHES_AT_ONCE, count - start), self._settings.batch)
+            rows = columns[0].take(picks)
+            if len(together) > 1:  # A drawn label brings those that follow it in its history, cyclically.
+                place = picks[..., None] % each
+                picks = picks[..., None] - place + (place + together) % each
+            yield from map(Labels, rows, *columns[1:].take(picks, 1))
 
     def state(self) -> dict[str, Array]:
         """Copies of the optimizer's and the generator's state, by name, fit for safetensors."""

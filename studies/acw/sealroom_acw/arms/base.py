@@ -6,12 +6,16 @@ so states may be sliced, permuted, repeated and compared like any array.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
 
-from sealroom.portable import Array, Module
+from sealroom.portable import Array, Module, Operand, cross_entropy, fused, total
+from sealroom_acw.architecture import Part
+
+Cell = Callable[[Operand, Array], Tensor]  # (states, one event ID for each) -> next states, or their logits
 
 
 class Bank(NamedTuple):
@@ -27,9 +31,25 @@ class Histories(NamedTuple):
     lengths: Array  # (histories,)
     trajectories: Array | None = None  # (histories, steps + 1, dimension): true states, for the direct-state arm only
 
+    def true_states(self) -> Array:
+        if self.trajectories is None:
+            raise ValueError("the direct-state arm trains on true trajectories, and none were given")
+        return self.trajectories
+
     def take(self, rows: Array) -> "Histories":
         trajectories = None if self.trajectories is None else self.trajectories.take(rows, 0)
         return Histories(self.sources.take(rows, 0), self.events.take(rows, 0), self.lengths.take(rows), trajectories)
+
+
+class Lesson(NamedTuple):
+    """What one part of an arm makes of true states, and what it should make of them."""
+
+    logits: Tensor
+    targets: Array
+
+    def loss(self) -> Tensor:
+        """Zero if there is nothing to learn from, as for an updater in a batch without events."""
+        return cross_entropy(self.logits, self.targets) if self.targets.size else total(self.logits)
 
 
 @dataclass(frozen=True)
@@ -51,6 +71,22 @@ class Arm(Module, ABC):
     """
 
     facts: Facts
+
+    def calibrate(self, bank: Bank, sources: Array) -> None:
+        """Shows the arm the public features once, before it trains."""
+
+    def soften(self, softness: float) -> None:
+        """From 0, where a packet's symbols are one-hot, to 1, where they are probabilities. For training only."""
+
+    def lessons(self, bank: Bank, histories: Histories, queries: Array, answers: Array) -> dict[Part, Lesson]:
+        """Each part's logits when its input is the true state. Only an arm with an addressed packet has such parts."""
+        raise NotImplementedError
+
+    @fused
+    def teacher_forced_loss(self, bank: Bank, histories: Histories, queries: Array, answers: Array) -> Tensor:
+        """The parts share no weights, so under AdamW this trains each as if it were alone."""
+        writer, updater, reader = (lesson.loss() for lesson in self.lessons(bank, histories, queries, answers).values())
+        return writer + updater + reader
 
     @abstractmethod
     def write(self, sources: Array) -> Array:
@@ -77,4 +113,4 @@ class Arm(Module, ABC):
 
     @abstractmethod
     def loss(self, bank: Bank, histories: Histories, queries: Array, answers: Array) -> Tensor:
-        """Mean cross-entropy of one query per history, plus the direct-state arm's auxiliary loss."""
+        """Mean cross-entropy of one query per history or a row of them, plus the direct-state arm's auxiliary loss."""

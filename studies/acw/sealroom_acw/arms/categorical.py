@@ -1,6 +1,7 @@
 """Arms whose state is a hard packet of symbols: one-hot in training, bytes at evaluation."""
 
 import math
+from abc import abstractmethod
 from decimal import Decimal
 
 import numpy as np
@@ -8,28 +9,35 @@ from torch import Tensor
 
 from sealroom import portable as ops
 from sealroom.portable import MLP, Array, Linear, Rng
-from sealroom_acw.architecture import Architecture, Shape
-from sealroom_acw.arms.base import Bank, Facts, Histories
-from sealroom_acw.arms.recurrent import FLOAT_BYTES, BridgedArm, Cell, chunks, updater_cell
+from sealroom_acw.architecture import Architecture, Part, Shape, Sizes
+from sealroom_acw.arms.base import Bank, Cell, Facts, Histories, Lesson
+from sealroom_acw.arms.recurrent import FLOAT_BYTES, BridgedArm, chunks, updater_cell
+from sealroom_acw.arms.units import probabilities
 
 _PAIRS_PER_EVENT = 64  # A table of transitions is worth making if it is no larger than this, per event to follow.
 
 
 class CategoricalArm(BridgedArm):
-    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng, *, addressed: bool, transient_floats: int) -> None:
-        self.width = shape.dimension * shape.field
-        super().__init__(shape, sizes, rng, self.width)
-        self.coder = Linear(shape.event_features, self.width, rng)
+    def __init__(self, shape: Shape, sizes: Sizes, rng: Rng, *, addressed: bool, transient_floats: int) -> None:
+        self.width, self.softness = shape.packet_width, 0.0
+        super().__init__(shape, sizes, rng, self.width, packet=True)
         bits = float(shape.dimension * Decimal(shape.field).ln() / Decimal(2).ln())  # libm's log2 varies by platform.
         self.facts = Facts(
             addressed, bits, shape.dimension, self.width * FLOAT_BYTES, transient_floats * FLOAT_BYTES, "uint8"
         )
 
-    def start(self, sources: Array) -> Tensor:
-        return ops.choose(self.writer.forward(sources), self.shape.field)
+    def soften(self, softness: float) -> None:
+        self.softness = softness
 
-    def codes(self, bank: Bank) -> Tensor:
-        return ops.choose(self.coder.forward(bank.features), self.shape.field)
+    def quantize(self, logits: Tensor) -> Tensor:
+        """Symbols from logits, register by register. At any softness, the gradient is that of the softmax."""
+        if self.softness == 1:
+            return probabilities(logits, self.shape.field)
+        hard = ops.choose(logits, self.shape.field)
+        return hard + (probabilities(logits, self.shape.field) - hard) * self.softness if self.softness else hard
+
+    def start(self, sources: Array) -> Tensor:
+        return self.quantize(self.writer.forward(sources))
 
     def pack(self, state: Array) -> Array:
         symbols: Array = state.reshape(-1, self.shape.dimension, self.shape.field).argmax(-1)
@@ -61,18 +69,45 @@ class CategoricalArm(BridgedArm):
         return after
 
 
-class Workspace(CategoricalArm):
-    """The treatment: an event replaces the addressed register, and the others are copied."""
+class AddressedArm(CategoricalArm):
+    """An event replaces the addressed register, and the others are copied."""
 
-    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+    def __init__(self, shape: Shape, sizes: Sizes, rng: Rng) -> None:
         super().__init__(shape, sizes, rng, addressed=True, transient_floats=shape.field)
-        self.updater = MLP(2 * self.width + shape.dimension, sizes.acw_hidden, shape.field, rng)
+
+    @abstractmethod
+    def replacement(self, bank: Bank) -> Cell:
+        """The logits of the addressed register's next symbol."""
 
     def cell(self, bank: Bank) -> Cell:
-        logits = updater_cell(self.updater, self.codes(bank), bank, self.shape, sparse=True)
+        logits = self.replacement(bank)
         return lambda packet, events: ops.overwrite(
-            packet, bank.addresses[events], ops.choose(logits(packet, events), self.shape.field)
+            packet, bank.addresses[events], self.quantize(logits(packet, events))
         )
+
+    def lessons(self, bank: Bank, histories: Histories, queries: Array, answers: Array) -> dict[Part, Lesson]:
+        states, lengths, count = histories.true_states(), histories.lengths, len(histories.lengths)
+        rows, steps = np.nonzero(np.arange(histories.events.shape[1]) < lengths[:, None])
+        events = histories.events[rows, steps]
+        updated = self.replacement(bank)(self.unpack(states[rows, steps]), events)
+        seen = self.seen(self.unpack(states[np.arange(count), lengths]), histories.sources)
+        return {
+            "writer": Lesson(self.writer(histories.sources).reshape(count, -1, self.shape.field), states[:, 0]),
+            "updater": Lesson(updated, states[rows, steps + 1, bank.addresses[events]]),
+            "reader": Lesson(self.reader(seen, queries.reshape(count, -1)), answers.reshape(count, -1)),
+        }
+
+
+class Workspace(AddressedArm):
+    """The treatment."""
+
+    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+        super().__init__(shape, sizes, rng)
+        self.coder = Linear(shape.event_features, self.width, rng)
+        self.updater = MLP(2 * self.width + shape.dimension, sizes.acw_hidden, shape.field, rng)
+
+    def replacement(self, bank: Bank) -> Cell:
+        return updater_cell(self.updater, self.quantize(self.coder(bank.features)), bank, self.shape, sparse=True)
 
 
 class DirectStateWorkspace(Workspace):
@@ -84,17 +119,15 @@ class DirectStateWorkspace(Workspace):
 
     @ops.fused
     def loss(self, bank: Bank, histories: Histories, queries: Array, answers: Array) -> Tensor:
-        if histories.trajectories is None:
-            raise ValueError("the direct-state arm trains on true trajectories, and none were given")
-        cell = self.cell(bank)
-        packets, truths = [self.start(histories.sources)], [histories.trajectories[:, 0]]
+        cell, states = self.cell(bank), histories.true_states()
+        packets, truths = [self.start(histories.sources)], [states[:, 0]]
 
         def watched(packet: Tensor, events: Array, truth: Array) -> Tensor:
             packets.append(cell(packet, events))
             truths.append(truth)
             return packets[-1]
 
-        final = ops.scan(watched, packets[0], histories.lengths, histories.events, histories.trajectories[:, 1:])
+        final = ops.scan(watched, packets[0], histories.lengths, histories.events, states[:, 1:])
         error = ops.concatenate(packets) - self.unpack(np.concatenate(truths))
         wrong_registers = ops.total(error * error) / (2 * len(error) * self.shape.dimension)
         answer_loss = self.reader.loss(self.seen(final, histories.sources), queries, answers)
@@ -106,8 +139,9 @@ class DenseCategorical(CategoricalArm):
 
     def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
         super().__init__(shape, sizes, rng, addressed=False, transient_floats=shape.dimension * shape.field)
+        self.coder = Linear(shape.event_features, self.width, rng)
         self.updater = MLP(2 * self.width + shape.dimension, sizes.dense_hidden, self.width, rng)
 
     def cell(self, bank: Bank) -> Cell:
-        logits = updater_cell(self.updater, self.codes(bank), bank, self.shape, sparse=True)
-        return lambda packet, events: ops.choose(logits(packet, events), self.shape.field)
+        logits = updater_cell(self.updater, self.quantize(self.coder(bank.features)), bank, self.shape, sparse=True)
+        return lambda packet, events: self.quantize(logits(packet, events))

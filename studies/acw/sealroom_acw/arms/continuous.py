@@ -5,18 +5,19 @@ from torch import Tensor
 
 from sealroom import portable as ops
 from sealroom.portable import MLP, Array, GRUCell, Linear, Operand, Rng
-from sealroom_acw.architecture import Architecture, Shape
-from sealroom_acw.arms.base import Bank
+from sealroom_acw.architecture import Architecture, Shape, Sizes
+from sealroom_acw.arms.base import Bank, Cell
 from sealroom_acw.arms.recurrent import (
     BridgedArm,
-    Cell,
     PortableArm,
     RecurrentArm,
     build_reader,
+    build_writer,
     float_facts,
     updater_cell,
     with_addresses,
 )
+from sealroom_acw.arms.units import ProductLayer
 
 
 class AddressedContinuous(BridgedArm):
@@ -43,7 +44,7 @@ def _gru_cell(gru: GRUCell, bank: Bank, shape: Shape) -> Cell:
 class Gru(BridgedArm):
     """A GRU over the raw event features and the address."""
 
-    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+    def __init__(self, shape: Shape, sizes: Sizes, rng: Rng) -> None:
         super().__init__(shape, sizes, rng, sizes.gru_width)
         self.gru = GRUCell(shape.event_features + shape.dimension, sizes.gru_width, rng)
         self.facts = float_facts(sizes.gru_width, 3 * sizes.gru_width)
@@ -55,12 +56,15 @@ class Gru(BridgedArm):
 class SourceRetained(RecurrentArm):
     """The diagnostic upper bound: a wide GRU whose reader is also shown the source."""
 
-    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+    def __init__(self, shape: Shape, sizes: Sizes, rng: Rng) -> None:
         super().__init__(shape)
         width, kept = sizes.retained_width, sizes.retained_width + shape.source_features
-        self.writer = Linear(shape.source_features, width, rng)
+        self.writer = build_writer(width, shape, sizes, rng)
         self.gru = GRUCell(shape.event_features + shape.dimension, width, rng)
-        self.reader = build_reader(kept, sizes.retained_hidden, shape, sizes, rng)
+        if isinstance(sizes, Architecture):
+            self.reader = build_reader(kept, sizes.retained_hidden, shape, sizes, rng)
+        else:
+            self.read_with_units(Linear(kept, shape.packet_width, rng), sizes, rng)
         self.facts = float_facts(kept, 3 * width)
 
     def start(self, sources: Array) -> Tensor:
@@ -70,7 +74,7 @@ class SourceRetained(RecurrentArm):
         return _gru_cell(self.gru, bank, self.shape)
 
     def seen(self, state: Operand, sources: Array) -> Tensor:
-        return ops.concatenate([state, sources], 1)
+        return self.bridge(ops.concatenate([state, sources], 1))
 
 
 class AnswerMotor(PortableArm):
@@ -79,10 +83,14 @@ class AnswerMotor(PortableArm):
     The state is [source, sum of events, number of events], from which the mean can be resumed exactly.
     """
 
-    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+    def __init__(self, shape: Shape, sizes: Sizes, rng: Rng) -> None:
         super().__init__(shape)
         summary = shape.source_features + shape.event_features
-        self.reader = build_reader(summary, sizes.motor_hidden, shape, sizes, rng)
+        if isinstance(sizes, Architecture):
+            self.reader = build_reader(summary, sizes.motor_hidden, shape, sizes, rng)
+        else:
+            layer = ProductLayer(summary, shape.packet_width, shape, sizes.motor_units, sizes.initial_scale, rng)
+            self.read_with_units(layer, sizes, rng)
         self.facts = float_facts(summary + 1, 0)
 
     def start(self, sources: Array) -> Tensor:
@@ -96,4 +104,5 @@ class AnswerMotor(PortableArm):
 
     def seen(self, state: Operand, sources: Array) -> Tensor:
         source, events, count = ops.split(state, (self.shape.source_features, self.shape.event_features, 1), 1)
-        return ops.concatenate([source, events / (1 + ops.relu(count - 1))], 1)  # The mean of no events is zero.
+        mean = events / (1 + ops.relu(count - 1))  # The mean of no events is zero.
+        return self.bridge(ops.concatenate([source, mean], 1))

@@ -7,18 +7,18 @@ from torch import Tensor
 
 from sealroom import portable as ops
 from sealroom.portable import MLP, Array, Embedding, LayerNorm, Linear, Operand, Rng
-from sealroom_acw.architecture import Architecture, Shape
-from sealroom_acw.arms.base import Bank
+from sealroom_acw.architecture import Shape, Sizes
+from sealroom_acw.arms.base import Bank, Cell
 from sealroom_acw.arms.categorical import CategoricalArm
-from sealroom_acw.arms.recurrent import Cell
 
 
 class PacketToken(CategoricalArm):
     """Only the packet's tokens are re-quantized, so only they need queries or the feed-forward layer."""
 
-    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
+    def __init__(self, shape: Shape, sizes: Sizes, rng: Rng) -> None:
         width, self.heads = sizes.token_width, sizes.token_heads
         super().__init__(shape, sizes, rng, addressed=False, transient_floats=(2 * shape.dimension + 1) * width)
+        self.coder = Linear(shape.event_features, self.width, rng)
         self.symbol, self.address = Linear(shape.field, width, rng), Embedding(shape.dimension, width, rng)
         # As in `torch.nn.MultiheadAttention`: Xavier's bound for the three projections together, and zero biases.
         xavier = math.sqrt(6 / (4 * width))
@@ -39,7 +39,8 @@ class PacketToken(CategoricalArm):
 
         to_query, to_memory = after_symbol(self.query), after_symbol(self.memory)
         to_residual = self.symbol.weight, ops.add(self.symbol.bias, self.merge.bias)
-        code_memory = ops.linear(self.codes(bank).reshape(-1, registers, field), *to_memory, sparse=True)
+        codes = self.quantize(self.coder(bank.features))
+        code_memory = ops.linear(codes.reshape(-1, registers, field), *to_memory, sparse=True)
         by_event = ops.concatenate([code_memory, self.memory(self.address(bank.addresses[:, None]))], 1)
 
         def step(packet: Operand, events: Array) -> Tensor:
@@ -49,6 +50,6 @@ class PacketToken(CategoricalArm):
             residual = ops.linear(symbols, *to_residual, sparse=True)
             tokens = self.first_norm(ops.linear(attended, self.merge.weight, residual))
             tokens = self.second_norm(tokens + self.feed(tokens))
-            return ops.choose(self.requantizer(tokens), field).reshape(-1, self.width)
+            return self.quantize(self.requantizer(tokens)).reshape(-1, self.width)
 
         return step

@@ -2,17 +2,18 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 from torch import Tensor
 
 from sealroom import portable as ops
 from sealroom.portable import MLP, Array, Linear, Operand, Rng
-from sealroom_acw.architecture import Architecture, Shape
-from sealroom_acw.arms.base import Arm, Bank, Facts, Histories
-from sealroom_acw.arms.reader import Reader, split_layer
+from sealroom_acw.architecture import Architecture, ProductArchitecture, Shape, Sizes
+from sealroom_acw.arms.base import Arm, Bank, Cell, Facts, Histories
+from sealroom_acw.arms.reader import MlpReader, Reader, split_layer
+from sealroom_acw.arms.units import ProductLayer, ProductReader, SoftPacket
 
-Cell = Callable[[Operand, Array], Tensor]  # (states, one event ID for each) -> next states
 FLOAT_BYTES = 4
 _HISTORIES_AT_ONCE = 512  # Keeps a step's hidden layers in cache.
 
@@ -25,6 +26,13 @@ class PortableArm(Arm):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
+        self.bridge: Callable[[Operand], Tensor] = lambda state: cast(Tensor, state)
+
+    def read_with_units(self, to_logits: ops.Module | None, sizes: ProductArchitecture, rng: Rng) -> None:
+        """Gives the arm a reader of product units. A state that is not a packet needs a layer to make it one."""
+        if to_logits:
+            self.bridge = SoftPacket(to_logits, self.shape)
+        self.reader = ProductReader(self.shape, sizes.reader_units, sizes.initial_scale, rng)
 
     @abstractmethod
     def start(self, sources: Array) -> Tensor:
@@ -90,27 +98,36 @@ class RecurrentArm(PortableArm):
 
 
 class BridgedArm(RecurrentArm):
-    """A source-deleted arm: a linear writer, and the shared reader behind a bias-free bridge."""
+    """A source-deleted arm: a writer, and the shared reader behind a bridge."""
 
-    def __init__(self, shape: Shape, sizes: Architecture, rng: Rng, width: int) -> None:
+    def __init__(self, shape: Shape, sizes: Sizes, rng: Rng, width: int, *, packet: bool = False) -> None:
         super().__init__(shape)
-        self.writer = Linear(shape.source_features, width, rng)
-        self.bridge = Linear(width, sizes.bridge_width, rng, bias=False)
-        self.reader = build_reader(sizes.bridge_width, sizes.reader_hidden, shape, sizes, rng)
+        self.writer = build_writer(width, shape, sizes, rng)
+        if isinstance(sizes, Architecture):
+            self.bridge = Linear(width, sizes.bridge_width, rng, bias=False)
+            self.reader = build_reader(sizes.bridge_width, sizes.reader_hidden, shape, sizes, rng)
+        else:
+            self.read_with_units(None if packet else Linear(width, shape.packet_width, rng), sizes, rng)
 
     def start(self, sources: Array) -> Tensor:
         return self.writer.forward(sources)
 
     def seen(self, state: Operand, sources: Array) -> Tensor:
-        return self.bridge.forward(state)
+        return self.bridge(state)
 
 
 def chunks(histories: int) -> list[slice]:
     return [slice(start, start + _HISTORIES_AT_ONCE) for start in range(0, histories, _HISTORIES_AT_ONCE)]
 
 
+def build_writer(outputs: int, shape: Shape, sizes: Sizes, rng: Rng) -> Linear | ProductLayer:
+    if isinstance(sizes, Architecture):
+        return Linear(shape.source_features, outputs, rng)
+    return ProductLayer(shape.source_features, outputs, shape, sizes.writer_units, sizes.initial_scale, rng)
+
+
 def build_reader(inputs: int, hidden: int, shape: Shape, sizes: Architecture, rng: Rng) -> Reader:
-    return Reader(inputs, shape.queries, sizes.query_width, hidden, shape.field, rng)
+    return MlpReader(inputs, shape.queries, sizes.query_width, hidden, shape.field, rng)
 
 
 def with_addresses(per_event: Operand, bank: Bank, shape: Shape) -> Tensor:

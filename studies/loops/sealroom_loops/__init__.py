@@ -1,0 +1,1 @@
+"""The loops study: where a recurrent looped transformer (RLT) and Coconut carry their state."""

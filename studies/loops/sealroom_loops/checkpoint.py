@@ -1,0 +1,62 @@
+"""A converted checkpoint: one safetensors file of GPT-2's weights, with the tokenizer in its metadata."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from safetensors import SafetensorError, safe_open
+
+from sealroom.author import InputError
+from sealroom_loops.layout import POSITIONS
+from sealroom_loops.protocol import Checkpoint
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+HEAD_WIDTH = 64  # In every size of GPT-2. A state dict does not record it.
+STOP_TOKEN = "<|endoftext|>"
+TOKENIZER_KEY = "tokenizer.json"
+
+
+class Opened(NamedTuple):
+    path: Path
+    tokenizer: "Tokenizer"
+    positions: int
+
+
+def open_checkpoint(checkpoint: Checkpoint) -> Opened:
+    """Refuses any file but the one whose hash the protocol froze. It leaves the weights unloaded."""
+    try:
+        path = Path(checkpoint.path).expanduser()
+        if not path.is_absolute():
+            raise InputError(f"checkpoint.path must start with / or ~, as in {path.absolute()}")
+        if (found := file_sha256(path)) != checkpoint.sha256:
+            raise InputError(f"{path} has the SHA-256 {found}, but checkpoint.sha256 is {checkpoint.sha256}")
+        with safe_open(path, "numpy") as file:
+            tokenizer, (positions, _) = file.metadata()[TOKENIZER_KEY], file.get_slice(POSITIONS).get_shape()
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"cannot read the checkpoint {checkpoint.path}: {error}") from error
+    except (SafetensorError, KeyError, TypeError) as error:
+        raise InputError(f"{checkpoint.path} was not written by `python -m sealroom_loops.convert`") from error
+    return Opened(path, parse_tokenizer(tokenizer), positions)
+
+
+def parse_tokenizer(text: str) -> "Tokenizer":
+    try:
+        from tokenizers import Tokenizer
+    except ImportError as error:
+        raise InputError("a GPT-2 Coconut needs its tokenizer: pip install 'sealroom[coconut]'") from error
+    try:
+        tokenizer = Tokenizer.from_str(text)
+    except Exception as error:  # The library raises nothing narrower.
+        raise InputError(f"the tokenizer is not a tokenizer.json file: {error}") from error
+    if tokenizer.token_to_id(STOP_TOKEN) is None:
+        raise InputError(f"the tokenizer is not GPT-2's: it has no {STOP_TOKEN}")
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

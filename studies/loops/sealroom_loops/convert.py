@@ -1,0 +1,92 @@
+"""`python -m sealroom_loops.convert`: a Coconut state dict to safetensors, once and outside any run."""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import safetensors.torch
+import torch
+import typer
+from torch import Tensor
+
+from sealroom.atomic import write_atomically
+from sealroom.author import InputError
+from sealroom_loops.checkpoint import HEAD_WIDTH, TOKENIZER_KEY, file_sha256, parse_tokenizer
+from sealroom_loops.layout import POSITIONS, TOKENS, gpt2_shapes, layers_in
+
+PREFIX = "base_causallm.transformer."
+ADDED_TOKENS = 3
+_TIED = ("base_causallm.lm_head.weight", "embedding.weight")
+_MASKS = (".attn.bias", ".attn.masked_bias")  # Constants that older releases of transformers saved.
+
+
+def convert(
+    state_dict: Annotated[Path, typer.Argument(help="A Coconut checkpoint, as torch.save wrote it.")],
+    tokenizer: Annotated[Path, typer.Argument(help="GPT-2's tokenizer.json, without the three added tokens.")],
+    output: Annotated[Path, typer.Argument(help="The safetensors file to write.")],
+) -> None:
+    """Convert a GPT-2 Coconut checkpoint, and print the table that names it in a protocol."""
+    if output.exists():
+        raise InputError(f"{output} already exists")
+    text = tokenizer.read_text(encoding="utf-8-sig", errors="replace")
+    vocabulary = parse_tokenizer(text).get_vocab_size()
+    weights = gpt2_weights(_load(state_dict), vocabulary)
+    write_atomically(output, safetensors.torch.save(weights, {TOKENIZER_KEY: text}))
+    path = json.dumps(str(output.absolute()), ensure_ascii=False)
+    print(f'[checkpoint]\npath = {path}\nsha256 = "{file_sha256(output)}"')
+
+
+def gpt2_weights(state: dict[str, Tensor], vocabulary: int) -> dict[str, Tensor]:
+    """Float32 weights under GPT-2's own names. Every key must be accounted for, and have its exact shape."""
+    _refuse("lacks", (PREFIX + name for name in (TOKENS, POSITIONS) if PREFIX + name not in state))
+    weights = {
+        key.removeprefix(PREFIX): tensor
+        for key, tensor in state.items()
+        if key.startswith(PREFIX) and not key.endswith(_MASKS)
+    }
+    table = weights[POSITIONS]
+    if table.ndim != 2 or not table.numel() or table.shape[1] % HEAD_WIDTH:
+        raise InputError(f"the checkpoint is not a GPT-2: {PREFIX}{POSITIONS} has the shape {tuple(table.shape)}")
+    shapes = gpt2_shapes(vocabulary + ADDED_TOKENS, len(table), table.shape[1], max(1, layers_in(weights)))
+    _refuse("lacks", (PREFIX + name for name in shapes.keys() - weights.keys()))
+    _refuse("has unknown keys:", (PREFIX + name for name in weights.keys() - shapes.keys()))
+    _refuse("has unknown keys:", (key for key in state if not key.startswith(PREFIX) and key not in _TIED))
+    _refuse(
+        f"does not fit a GPT-2 with {vocabulary:,} tokens and the {ADDED_TOKENS} added ones:",
+        (f"{name} is {tuple(x.shape)}, not {shapes[name]}" for name, x in weights.items() if x.shape != shapes[name]),
+    )
+    _refuse(
+        "has values that are not finite floats in",
+        (name for name, x in weights.items() if not (x.is_floating_point() and x.isfinite().all())),
+    )
+    _refuse(
+        f"has not tied {TOKENS} to", (key for key in _TIED if key in state and not state[key].equal(weights[TOKENS]))
+    )
+    return {name: tensor.float().contiguous() for name, tensor in weights.items()}
+
+
+def _load(path: Path) -> dict[str, Tensor]:
+    with path.open("rb") as file:
+        try:
+            state = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception as error:  # A damaged file can raise anything, and torch's message advises an unsafe load.
+            raise InputError(f"{path} is damaged, or holds more than the tensors of a state dict") from error
+    if not (isinstance(state, dict) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items())):
+        raise InputError(f"{path} is not a state dict: it must hold tensors by name, and nothing else")
+    return state
+
+
+def _refuse(problem: str, culprits: Iterable[str]) -> None:
+    if found := sorted(culprits):
+        more = f", and {len(found) - 5} more" if len(found) > 5 else ""
+        raise InputError(f"the checkpoint {problem} {', '.join(found[:5])}{more}")
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(convert)
+    except (InputError, OSError) as fault:
+        print(f"error: {fault}", file=sys.stderr)
+        sys.exit(2)

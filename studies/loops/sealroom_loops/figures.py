@@ -1,0 +1,147 @@
+"""What the study adds to its report."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from sealroom.author import Evidence
+from sealroom.report.blocks import PALETTE, Block, Plot, Table
+from sealroom.report.plots import panel
+from sealroom_loops.interventions import CONFLICTS, MECHANISMS, MIDPOINT_SWAPS, SWAPS
+from sealroom_loops.plan import Cells, accuracy_of, mechanics_of, scores, subjects
+from sealroom_loops.protocol import VALUES, LoopsProtocol
+from sealroom_loops.reports import ConflictReport, Mechanics, MechanicsReport, Score
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DONOR, _RECIPIENT, _NEITHER = PALETTE[1], PALETTE[0], "#d5d8dc"
+_SHARES = (-0.03, 1.03)
+Examined = Mapping[str, Mapping[int, Mechanics]]
+
+
+def figures(protocol: LoopsProtocol, evidence: Evidence) -> Iterator[Block]:
+    cells, fits, rules = Cells.of(protocol), subjects(protocol, evidence), protocol.rules
+    examined = {f"{fit.arm}, seed {fit.domain.seed}": mechanics_of(fit, evidence) for fit in fits}
+    capable = all(accuracy_of(fit, protocol, evidence) >= rules.min_accuracy for fit in fits)
+    yield Plot(
+        title="Donor-following by channel",
+        label="" if capable else "capability limit: no mechanism",
+        caption="Final answers after one swap at the midpoint. The donor's counterfactual is its register carried "
+        f"through the recipient's suffix. The verdict rests on length {rules.length}.",
+        panels=list(_following(examined, MIDPOINT_SWAPS)),
+    )
+    yield _recovery(examined, rules.length)
+    yield Plot(
+        title="Sustained swaps",
+        label="diagnostic",
+        caption="The swap is made again before every token of the suffix, from the run on the donor's program.",
+        panels=list(_following(examined, [swap for swap in SWAPS if swap not in MIDPOINT_SWAPS], rules.length)),
+    )
+    yield from _capability(protocol, scores(protocol, evidence))
+    yield _constructed(MechanicsReport.model_validate(evidence.report(cells.constructed)), rules.length)
+    yield _coconut(ConflictReport.model_validate(evidence.report(cells.conflicts)))
+
+
+def _stacked(axes: "Axes", rows: Sequence[str], parts: Mapping[str, Sequence[float]]) -> None:
+    """Bars of the donor's share, the recipient's and the rest."""
+    (donor_label, donor), (recipient_label, recipient) = parts.items()
+    taken = [a + b for a, b in zip(donor, recipient, strict=True)]
+    axes.barh(rows, donor, color=_DONOR, label=donor_label)
+    axes.barh(rows, recipient, left=donor, color=_RECIPIENT, label=recipient_label)
+    axes.barh(rows, [1 - share for share in taken], left=taken, color=_NEITHER, label="neither")
+    axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
+    axes.grid(False)
+
+
+def _following(examined: Examined, swaps: Sequence[str], only_length: int | None = None) -> Iterator["Axes"]:
+    titles = [SWAPS[swap].title for swap in swaps]
+    for name, by_length in examined.items():
+        for length in [only_length] if only_length else sorted(by_length):
+            title, height = f"{name}, length {length}", 0.65 + len(swaps) / 4
+            axes = panel(title, x="Share of answers", width="half" if only_length else "third", height=height)
+            found = [by_length[length].swaps[swap] for swap in swaps]
+            shares = {
+                "donor's counterfactual": [sources["donor"].donor for sources in found],
+                "recipient's answer": [sources["donor"].recipient for sources in found],
+            }
+            _stacked(axes, titles, shares)
+            label = "donor's counterfactual after a random replacement"
+            axes.plot(
+                [sources["random"].donor for sources in found], titles, "k|", markersize=10, label=label, clip_on=False
+            )
+            yield axes
+
+
+def _recovery(examined: Examined, length: int) -> Plot:
+    panels = []
+    for swap in MIDPOINT_SWAPS:
+        axes = panel(SWAPS[swap].title, x="Tokens after the swap", y="Probe readings", width="third", height=2.1)
+        for (name, by_length), line in zip(examined.items(), ("-", "--"), strict=False):
+            outcome = by_length[length].swaps[swap]["donor"]
+            axes.plot(outcome.probe_donor, line, color=_DONOR, label=f"donor's state ({name})")
+            axes.plot(outcome.probe_recipient, line, color=_RECIPIENT, label=f"recipient's state ({name})")
+        axes.set_ylim(*_SHARES)
+        panels.append(axes)
+    accuracies = (f"{fmean(found[length].natural.probe_recipient):.1%} for {name}" for name, found in examined.items())
+    return Plot(
+        title="Probe recovery by step",
+        label="diagnostic",
+        caption=f"A linear probe on the output state, fitted to separate calibration programs of length {length}. A "
+        f"return to the recipient's state is a repair. Without a swap it is right {' and '.join(accuracies)}.",
+        panels=panels,
+    )
+
+
+def _capability(protocol: LoopsProtocol, by_fit: Mapping[str, Score]) -> Iterator[Block]:
+    accuracy, loss = panel(x="Step", y="Validation accuracy"), panel(x="Step", y="Training loss")
+    lengths, rows = sorted(protocol.sealed_counts), []
+    for name, score in by_fit.items():
+        validations = score.history.validations
+        steps = [validation.step for validation in validations]
+        accuracy.plot(steps, [validation.accuracy for validation in validations], ".-", label=name)
+        loss.plot(steps, [validation.loss for validation in validations], ".-")
+        rows.append([name, steps[-1], score.history.met_stopping_rule, *map(score.accuracy.get, lengths)])
+    accuracy.axhline(1 / VALUES, color="grey", linestyle=":", linewidth=1, label="chance")
+    accuracy.set_ylim(*_SHARES)
+    yield Plot(
+        title="Training",
+        caption="On final labels only. rlt is the original recipe, and rlt_curriculum is the amendment.",
+        panels=[accuracy, loss],
+    )
+    yield Table(
+        title="Accuracy on sealed programs",
+        columns=["Fit", "Steps", "Met the stopping rule", *(f"Length {length}" for length in lengths)],
+        rows=rows,
+    )
+
+
+def _constructed(report: MechanicsReport, length: int) -> Table:
+    return Table(
+        title="Models whose channel is known",
+        label="control",
+        caption="Donor-following after each swap. Each model writes its state everywhere and reads it from one place.",
+        columns=["Reads", *(SWAPS[swap].title.capitalize() for swap in MIDPOINT_SWAPS)],
+        rows=[
+            [channel, *(f"{report.models[channel][length].swaps[swap]['donor'].donor:.0%}" for swap in MIDPOINT_SWAPS)]
+            for channel in MECHANISMS
+        ],
+    )
+
+
+def _coconut(report: ConflictReport) -> Plot:
+    axes, pairs = panel(x="Share of hybrid answers", height=1.7), report.distinct_pairs or 1
+    tallies = [report.conflicts[name] for name in CONFLICTS]
+    shares = {
+        "the answer to the donor": [tally.donor / pairs for tally in tallies],
+        "the original answer": [tally.original / pairs for tally in tallies],
+    }
+    _stacked(axes, [conflict.title for conflict in CONFLICTS.values()], shares)
+    return Plot(
+        title=f"Channel conflicts in the {report.model}",
+        label="diagnostic",
+        caption=f"It answers {report.accuracy:.1%} of these questions correctly. The bars count the "
+        f"{report.distinct_pairs:,} pairs of {report.pairs:,} in which its two unswapped answers differ. They show "
+        "where this model's answer comes from. They isolate no arithmetic variable, and say nothing of other models.",
+        panels=[axes],
+    )

@@ -1,0 +1,155 @@
+"""The protocol's fields, and the part of them that the trainer sees."""
+
+from collections import Counter
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from sealroom.canonical import Digest, Frozen
+from sealroom.protocol import Access, Protocol
+
+Arm = Literal["rlt", "gru", "rlt_curriculum", "coconut_tiny"]
+VALUES = OPERATIONS = 5
+MAX_LENGTH = 128
+MAX_TRAINING_TOKENS = 400_000_000
+
+Length = Annotated[int, Field(ge=1, le=MAX_LENGTH)]
+Width = Annotated[int, Field(ge=2, le=1024, multiple_of=2)]
+Programs = Annotated[int, Field(ge=1, le=10_000)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Training(Frozen):
+    max_steps: int = Field(ge=1, le=1_000_000)
+    batch: Programs
+    weight_decay: float = Field(ge=0)
+    clip: float = Field(gt=0)
+    validate_every: int = Field(ge=1)
+    stop_above: Share
+    stop_after: int = Field(ge=1)
+
+
+class Recipe(Frozen):
+    phases: tuple[tuple[Length, Length], ...] = Field(min_length=1)
+    learning_rate: float = Field(gt=0)
+    validation_length: Length
+    validation_programs: Programs
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if any(shortest > longest for shortest, longest in self.phases):
+            raise ValueError("a phase gives its shortest length first")
+        return self
+
+    @property
+    def longest(self) -> int:
+        return max(self.validation_length, *(longest for _, longest in self.phases))
+
+
+class TransformerSizes(Frozen):
+    layers: int = Field(ge=1, le=48)
+    width: Width
+    heads: int = Field(ge=1)
+
+    @model_validator(mode="after")
+    def _whole_heads(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("heads must divide width")
+        return self
+
+
+class RltSizes(TransformerSizes):
+    hidden: int = Field(ge=1, le=4096)
+    window: Length
+
+
+class GruSizes(Frozen):
+    width: Width
+
+
+class CoconutSizes(TransformerSizes):
+    latent_steps: int = Field(ge=1, le=64)
+
+
+class Evaluation(Frozen):
+    lengths: tuple[Length, ...] = Field(min_length=1, max_length=10)
+    programs: Programs
+    calibration_programs: Programs
+    probe_steps: int = Field(ge=1, le=100_000)
+    probe_learning_rate: float = Field(gt=0)
+    coconut_pairs: Programs
+
+
+class Rules(Frozen):
+    length: Length
+    min_accuracy: Share
+    min_following: Share
+    min_margin: Share
+
+
+class Checkpoint(Frozen):
+    """A converted GPT-2 Coconut. It stays where it is, and only its hash enters the evidence."""
+
+    path: str
+    sha256: Digest
+    max_pairs: Programs = 100
+    max_answer_tokens: int = Field(default=16, ge=2, le=512)
+
+
+class TrainerView(Frozen):
+    training: Training
+    recipes: dict[Arm, Recipe]
+    rlt: RltSizes
+    gru: GruSizes
+    coconut: CoconutSizes
+
+
+class LoopsProtocol(Protocol, TrainerView):
+    seed: int = Field(ge=0)
+    replication_seed: int = Field(ge=0)
+    evaluation: Evaluation
+    rules: Rules
+    checkpoint: Checkpoint | None = None
+
+    def access(self, role: str) -> Access:
+        declared = super().access(role)
+        if self.checkpoint and role == "generator":
+            return Access(paths=(*declared.paths, self.checkpoint.path), variables=declared.variables)
+        return declared
+
+    def tested_lengths(self, arm: str) -> tuple[int, ...]:
+        """The tiny Coconut learns a position embedding for each place, so it has no way to read longer programs."""
+        return (self.coconut_length,) if arm == "coconut_tiny" else self.evaluation.lengths
+
+    @property
+    def coconut_length(self) -> int:
+        return self.recipes["coconut_tiny"].validation_length
+
+    @property
+    def sealed_counts(self) -> dict[int, tuple[int, int]]:
+        """By length, how many pairs of recipient and donor are sealed, and how many calibration programs."""
+        evaluation = self.evaluation
+        for_rlt = dict.fromkeys(evaluation.lengths, (evaluation.programs, evaluation.calibration_programs))
+        return {self.coconut_length: (evaluation.coconut_pairs, 0)} | for_rlt
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        training, evaluation = self.training, self.evaluation
+        if missing := [arm for arm in get_args(Arm) if arm not in self.recipes]:
+            raise ValueError(f"recipes: there is none for {', '.join(missing)}")
+        if self.seed == self.replication_seed:
+            raise ValueError("replication_seed must differ from seed")
+        if self.rules.length not in evaluation.lengths:
+            raise ValueError("rules.length must be one of evaluation.lengths")
+        if self.confirmation:
+            raise ValueError("confirmation: this study has no confirmation phase")
+        if training.max_steps * training.batch * max(r.longest for r in self.recipes.values()) > MAX_TRAINING_TOKENS:
+            raise ValueError(
+                f"training: max_steps x batch x the longest program may be at most {MAX_TRAINING_TOKENS:,}"
+            )
+        sealed = Counter({length: 2 * pairs + others for length, (pairs, others) in self.sealed_counts.items()})
+        for recipe in self.recipes.values():
+            for length, count in (sealed + Counter({recipe.validation_length: recipe.validation_programs})).items():
+                if 2 * count > OPERATIONS**length:
+                    raise ValueError(f"{count:,} held-out programs would be more than half of those of length {length}")
+        return self

@@ -1,0 +1,103 @@
+"""A user's question file, and the matched-length pairs in it."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+import charset_normalizer
+from pydantic import BaseModel, StringConstraints, ValidationError
+
+from sealroom.author import Frozen, InputError
+from sealroom.protocol import problems
+from sealroom_loops.checkpoint import open_checkpoint
+from sealroom_loops.protocol import LoopsProtocol
+
+PAIRS_FILE = "questions.json"
+MAX_FILE_BYTES = 128 << 20
+_FORM = 'A question file is JSON or JSON Lines, of records such as {"question": "What is 2 + 3?", "answer": "5"}.'
+
+
+class Record(BaseModel, coerce_numbers_to_str=True):
+    """Other fields, such as `steps`, are ignored."""
+
+    question: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100_000)]
+    answer: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Question(Frozen):
+    number: int
+    """Its place in the file, or among the sealed programs, from 1."""
+    tokens: list[int]
+    answer: str
+
+
+class Pairs(Frozen):
+    pairs: list[tuple[Question, Question]]
+    """A recipient and its donor: the same number of tokens, and different right answers."""
+
+
+def pairs_in(protocol: LoopsProtocol, inputs: Mapping[str, bytes]) -> Pairs | None:
+    """The first pairs that the file completes, each question in at most one. None for a protocol with no checkpoint."""
+    if not (checkpoint := protocol.checkpoint):
+        if inputs:
+            raise InputError("a question file needs a GPT-2 Coconut: set checkpoint.path and checkpoint.sha256")
+        return None
+    if len(inputs) != 1:
+        raise InputError("a checkpoint needs exactly one question file: give it with --input")
+    [(name, data)] = inputs.items()
+    records, opened = read_records(name, data), open_checkpoint(checkpoint)
+    room = opened.positions - protocol.coconut.latent_steps - checkpoint.max_answer_tokens - 2  # Start and end.
+    waiting: dict[int, list[Question]] = defaultdict(list)  # Those of one length all have the same answer.
+    pairs = []
+    for number, record in enumerate(records, 1):
+        tokens = opened.tokenizer.encode(record.question + "\n").ids
+        if len(tokens) > room:
+            raise InputError(f"{name}, record {number}: the question has {len(tokens):,} tokens, and only {room:,} fit")
+        question, alike = (
+            Question(number=number, tokens=tokens, answer=final_answer(record.answer)),
+            waiting[len(tokens)],
+        )
+        if alike and alike[-1].answer != question.answer:
+            pairs.append((alike.pop(), question))
+        else:
+            alike.append(question)
+        if len(pairs) == checkpoint.max_pairs:
+            break
+    if not pairs:
+        raise InputError(f"no two questions in {name} have the same number of tokens and different answers")
+    return Pairs(pairs=pairs)
+
+
+def final_answer(text: str) -> str:
+    """What follows the last `#`, with a number spelled one way: "So #### 1,200.0" gives "1200"."""
+    answer = text.rpartition("#")[2].strip()
+    if re.fullmatch(r"-?(\d+|\d{1,3}(,\d{3})+)(\.\d*)?", answer):
+        return (answer.rstrip("0").rstrip(".") if "." in answer else answer).replace(",", "")
+    return answer
+
+
+def read_records(name: str, data: bytes) -> list[Record]:
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{name} is larger than {MAX_FILE_BYTES:,} bytes, the limit for a question file")
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    if (decoded := charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=100).best()) is None:
+        raise InputError(f"{name} is not text. {_FORM}")
+    records = []
+    try:
+        for value in _values(str(decoded)):
+            records.append(Record.model_validate(value))
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, ValidationError):
+            raise InputError(f"{name}, record {len(records) + 1}: {problems(error.errors())[0]}. {_FORM}") from error
+        raise InputError(f"{name} is not valid JSON: {error}. {_FORM}") from error
+    return records
+
+
+def _values(text: str) -> Iterator[Any]:
+    """Each JSON value in turn, and in place of an array its items."""
+    decoder, visible, end = json.JSONDecoder(), re.compile(r"\S"), 0
+    while start := visible.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        yield from value if isinstance(value, list) else [value]

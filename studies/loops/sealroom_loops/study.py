@@ -1,0 +1,27 @@
+"""The study, as its entry point names it."""
+
+from pathlib import Path
+
+from sealroom.author import Study
+from sealroom_loops.protocol import LoopsProtocol, TrainerView
+
+LOOPS = Study(
+    summary="Where do looped transformers carry their state?",
+    protocol=LoopsProtocol,
+    protocols={"loops": Path(__file__).with_name("loops.toml")},
+    portable=True,
+    check_inputs="sealroom_loops.questions:pairs_in",
+    plan="sealroom_loops.plan:plan",
+    decide="sealroom_loops.verdict:decide",
+    figures="sealroom_loops.figures:figures",
+    generate="sealroom_loops.programs:generate",
+    label="sealroom_loops.programs:label",
+    score="sealroom_loops.scoring:score",
+    checks={
+        "constructed": "sealroom_loops.constructed:check",
+        "mechanics": "sealroom_loops.mechanics:check",
+        "coconut_conflicts": "sealroom_loops.conflicts:check",
+    },
+    fit="sealroom_loops.training:fit",
+    trainer_view=TrainerView,
+)

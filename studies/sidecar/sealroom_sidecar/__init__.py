@@ -1,0 +1,1 @@
+"""A four-symbol memory beside a frozen language model. See docs/sidecar.md."""

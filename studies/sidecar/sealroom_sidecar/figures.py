@@ -1,0 +1,43 @@
+"""What the sidecar adds to its report."""
+
+from collections.abc import Iterator
+
+from sealroom.evidence import Evidence
+from sealroom.report.blocks import Block, Note, Plot, Table
+from sealroom.report.plots import panel
+from sealroom_sidecar.documents import Score, Transcripts
+from sealroom_sidecar.plan import FIT, transcript_checks
+from sealroom_sidecar.protocol import SidecarProtocol
+
+
+def figures(protocol: SidecarProtocol, evidence: Evidence) -> Iterator[Block]:
+    yield Note(
+        title="What this can show",
+        text="The schedule supplies each event and the register to write (Track S), so a pass shows learned memory and "
+        "not reasoning. A controller that chooses its own steps (Track C) is not authorized by the protocol, and is "
+        "not built.",
+    )
+    yield Table(
+        title="Where answers are lost",
+        label="diagnostic",
+        caption="Shares of the held-out histories. Chance for an answer is 1/17, or 0.059.",
+        columns=["Depth", "Whole packet right", "Answer right", "From the true packet", "With no packet"],
+        rows=[
+            [at.depth, at.packet_exact, at.accuracy, at.accuracy_from_true_packet, at.accuracy_without_packet]
+            for at in Score.model_validate(evidence.report(FIT)).depths
+        ],
+    )
+    axes = panel(x="Update", y="Cross-entropy", width="full")
+    for name, losses in zip(("Source", "Transition", "Answer"), evidence.files(FIT).load("losses.npy").T, strict=True):
+        axes.plot(losses, label=name, linewidth=0.7)
+    yield Plot(title="Training loss", label="diagnostic", panels=[axes])
+
+    made = [Transcripts.model_validate(evidence.report(check)) for check in transcript_checks(evidence)]
+    for number, turns in enumerate((turns for transcripts in made for turns in transcripts.conversations), 1):
+        yield Table(
+            title=f"Transcript {number}",
+            label="not judged",
+            caption="Only the packet passes from one turn to the next. The reply is the model's own continuation.",
+            columns=["Told", "Packet", "Asked", "Reply", "Truth"],
+            rows=[[turn.told, " ".join(map(str, turn.packet)), turn.asked, turn.reply, turn.truth] for turn in turns],
+        )

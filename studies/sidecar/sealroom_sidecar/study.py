@@ -1,0 +1,22 @@
+"""The study, as its entry point names it."""
+
+from pathlib import Path
+
+from sealroom.study import Study
+from sealroom_sidecar.protocol import SidecarProtocol, TrainerView
+
+SIDECAR = Study(
+    summary="Can a frozen language model answer from a four-symbol packet once the text is gone?",
+    protocol=SidecarProtocol,
+    protocols={"sidecar": Path(__file__).with_name("sidecar.toml")},
+    check_inputs="sealroom_sidecar.admission:check_inputs",
+    bar_to_standing="sealroom_sidecar.admission:bar_to_standing",
+    plan="sealroom_sidecar.plan:plan",
+    decide="sealroom_sidecar.verdict:decide",
+    figures="sealroom_sidecar.figures:figures",
+    generate="sealroom_sidecar.generate:generate",
+    score="sealroom_sidecar.scoring:score",
+    checks={"transcripts": "sealroom_sidecar.transcripts:check"},
+    fit="sealroom_sidecar.fit:fit",
+    trainer_view=TrainerView,
+)

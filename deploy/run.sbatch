@@ -42,7 +42,7 @@ case $status in
         echo "The time limit is near. The job goes back in the queue, and will resume."
         scontrol requeue "$SLURM_JOB_ID"
     elif $out_of_time; then
-        echo "The job has been requeued $requeues times. Submit it again with a longer --time to resume."
+        echo "The time limit is near, after $requeues requeues. Submit the job again with a longer --time to resume."
     fi
     ;;
 esac

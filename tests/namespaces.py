@@ -6,19 +6,14 @@ import subprocess
 from contextlib import contextmanager
 
 import psutil
-import pytest
+from isolation.machines import require
 
 _SETUP = "ip link set lo up && ip address add 127.0.0.2/8 dev lo && echo up && exec cat"
 
 
-def lacking(reason):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
-def require(*programs):
+def require_programs(*programs):
     for program in programs:
-        if not shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin"):
-            lacking(f"{program} is not installed")
+        require(shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin"), program)
 
 
 class Machine:
@@ -39,11 +34,10 @@ class Machine:
 @contextmanager
 def private_machine():
     """Its first process waits on a pipe from this one. When that closes, the kernel ends every process in it."""
-    require("unshare", "nsenter", "ip")
+    require_programs("unshare", "nsenter", "ip")
     command = ["unshare", "--net", "--pid", "--fork", "--mount-proc", "sh", "-c", f"({_SETUP}); exit"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        if holder.stdout.readline() != b"up\n":
-            lacking("making namespaces needs root")
+        require(holder.stdout.readline() == b"up\n", "way to make namespaces, which needs root")
         machine = Machine(psutil.Process(holder.pid).children()[0].pid)
         try:
             yield machine

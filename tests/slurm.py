@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import wait_until
-from namespaces import private_machine, require
+from namespaces import private_machine, require_programs
 
 NODES = ("n1", "n2")
 CPUS = 2
@@ -83,7 +83,7 @@ class Slurm:
 
 @pytest.fixture(scope="module")
 def slurm():
-    require("munged", "slurmctld", "slurmd", "sbatch")
+    require_programs("munged", "slurmctld", "slurmd", "sbatch")
     with tempfile.TemporaryDirectory(dir="/tmp") as name, private_machine() as machine:
         folder = Path(name)
         (folder / "slurm.conf").write_text(_CONFIGURATION.format(folder=folder, cpus=CPUS))

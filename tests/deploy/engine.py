@@ -17,7 +17,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from harness import TOY_PATH, wait_until
-from namespaces import require
+from namespaces import require_programs
 
 REPOSITORY = Path(__file__).parents[2]
 VENV = Path(os.environ.get("IMAGE_VENV", sys.prefix))
@@ -42,7 +42,7 @@ sh {shlex.quote(str(REPOSITORY))}/deploy/mount-points.sh /srv/sealroom
 
 def resolved(**variables):
     """The compose file, as docker-compose validates and expands it."""
-    require("docker-compose")
+    require_programs("docker-compose")
     command = ["docker-compose", "--env-file", os.devnull, "config", "--format", "json"]
     environment = {"PATH": os.environ["PATH"]} | variables
     done = subprocess.run(command, cwd=REPOSITORY, env=environment, capture_output=True, text=True)

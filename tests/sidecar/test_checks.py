@@ -4,14 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from sidecar.tiny import protocol_for
+from huggingface_hub import snapshot_download
+from sidecar.tiny import dataset_of, protocol_for
 
 from sealroom_sidecar.base import Base
 from sealroom_sidecar.documents import AtDepth, Fingerprint, Score, Transcripts
 from sealroom_sidecar.encoding import Encoded
 from sealroom_sidecar.fit import train
 from sealroom_sidecar.reader import Reader
-from sealroom_sidecar.scoring import at_depth, donor_swap
+from sealroom_sidecar.scoring import at_depth, donor_swap, shortcut_error
 from sealroom_sidecar.verdict import conclude
 
 
@@ -38,6 +39,18 @@ def test_the_fit_learns_its_histories_and_leaves_the_base_alone(model, base, spl
     assert (packets == data.states).float().mean() > 0.8
     assert sidecar.bridge.weight.any()
     assert base.fingerprint() == before
+
+
+@pytest.mark.slow
+def test_on_the_real_model_every_event_keeps_a_code_of_its_own():
+    settings = ("data.histories=128", "data.depth=64", "training.updates=1000", "training.transitions_per_update=512")
+    protocol = protocol_for(snapshot_download("HuggingFaceTB/SmolLM2-135M"), *settings, "training.answers_per_update=1")
+    split = dataset_of(protocol)["training.json"]
+    base = Base(protocol.model, split.model_sha256)
+    data, reader = Encoded(base, split), Reader(base, split.questions)
+    sidecar, _ = train(data, reader, protocol.training, seed=0)
+    assert len(torch.cat([sidecar.event_code(data.events), data.addresses[:, None]], 1).unique(dim=0)) == 88
+    assert shortcut_error(base, reader, split.questions[:2], torch.ones(64)) < 1e-3
 
 
 def test_a_perfect_reader_scores_as_its_packets_deserve(data):

@@ -133,11 +133,11 @@ class Base:
 
 
 def _load(model: str) -> tuple[Any, Any]:
-    transformers.logging.disable_progress_bar()
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     folder, safely = from_home(model), {"local_files_only": True, "trust_remote_code": False}
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safely)
-        network, loading = transformers.AutoModelForCausalLM.from_pretrained(
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             folder,
             use_safetensors=True,
             dtype=torch.float32,
@@ -147,6 +147,7 @@ def _load(model: str) -> tuple[Any, Any]:
         )
     except (KeyError, OSError, RuntimeError, SafetensorError, ValueError) as error:
         raise InputError(f"transformers cannot load {folder} as a causal language model: {error}") from error
+    network, loading = loaded
     if missing := sorted(loading["missing_keys"]):  # transformers would fill them in at random.
         raise InputError(f"the weights in {folder} lack {missing[0]}")
     return tokenizer, network

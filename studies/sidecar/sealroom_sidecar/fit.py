@@ -25,7 +25,11 @@ def train(data: Encoded, reader: Reader, training: Training, seed: int) -> tuple
     """The sidecar, and for each update its losses on sources, transitions and answers."""
     torch.manual_seed(seed)
     sidecar = Sidecar().to(training.device)
-    optimizer = torch.optim.AdamW(sidecar.parameters(), training.learning_rate, weight_decay=training.weight_decay)
+    groups = [
+        {"params": part.parameters(), "lr": training.event_learning_rate if name == "event" else training.learning_rate}
+        for name, part in sidecar.named_children()
+    ]
+    optimizer = torch.optim.AdamW(groups, weight_decay=training.weight_decay)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, training.updates)
     sources, events = _Standardized(data.sources), _Standardized(data.events)
     # Half of the questions are plain, however many codes there are.

@@ -67,6 +67,7 @@ class Training(Frozen):
     transitions_per_update: int = Field(ge=1, le=65_536)
     answers_per_update: int = Field(ge=1, le=4096)
     learning_rate: PositiveFloat
+    event_learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
 
 

@@ -65,9 +65,9 @@ def _cache(base: Base, text: str) -> _Cached:
         cached.append(_Cached(entering[0], output[0, -1, 1:], scores, keys, value[0, 0]))
         return output, None
 
-    with base.last_block.register_forward_pre_hook(lambda _, given: entering.append(given[0][0, -1])):  # noqa: SIM117
-        with base.attending(watched):
-            base.final_states([base.tokens(text)])
+    hook = base.last_block.register_forward_pre_hook(lambda _, given: entering.append(given[0][0, -1]))
+    with hook, base.attending(watched):
+        base.final_states([base.tokens(text)])
     if len(cached) != 1:
         raise InputError(f"the last block of a {base.model.config.model_type} model has no attention head to steer")
     return cached[0]

@@ -49,7 +49,7 @@ def run_study(intent: Intent, folder: RunFolder, workers: int, hosting: Hosting,
 def _conduct(intent: Intent, folder: RunFolder, workers: int, hosting: Hosting, lane: Lane | None) -> None:
     notices.print(f"Running {intent.name} ({intent.standing}) in {folder.path}, {workers} at a time")
     if not folder.record.exists() and intent.bar:
-        notices.print(f"It is exploratory because {intent.bar}.", markup=False)
+        notices.print(f"It is exploratory because {intent.bar}.")
     folder.report.unlink(missing_ok=True)  # It would be of an earlier decision.
     try:
         bars = StageBars()

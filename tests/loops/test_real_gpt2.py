@@ -17,7 +17,7 @@ from sealroom_loops.questions import final_answer
 
 pytestmark = pytest.mark.slow
 NAME = "openai-community/gpt2"
-QUESTIONS = "The capital of France is", "One two three four five"
+QUESTIONS = "My dog is called Rex, and he barks", "My cat is called Tom, and he purrs"
 
 
 @pytest.fixture(scope="module")
@@ -25,11 +25,16 @@ def real(tmp_path_factory):
     from huggingface_hub import hf_hub_download
     from transformers import AutoTokenizer, GPT2LMHeadModel
 
+    torch.set_num_threads(1)
     tokenizer, model = AutoTokenizer.from_pretrained(NAME), GPT2LMHeadModel.from_pretrained(NAME).eval()
     tokenizer.add_tokens(["<|start-latent|>", "<|end-latent|>", "<|latent|>"])
     model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     model.requires_grad_(False)
-    model.transformer.wte.weight[-3:] = model.transformer.wte.weight[tokenizer.convert_tokens_to_ids(["<<", ">>", "="])]
+    model.transformer.wte.weight[-3:] = model.transformer.wte.weight[tokenizer.encode(" is called a")]
+    # GPT-2's hidden states are far larger than its embeddings, and fed back they would drown the question.
+    # Scaling them down changes no greedy choice.
+    for parameter in model.transformer.ln_f.parameters():
+        parameter /= 128
     wrapper = torch.nn.ModuleDict({"base_causallm": model, "embedding": model.transformer.wte})
     folder = tmp_path_factory.mktemp("gpt2")
     torch.save(wrapper.state_dict(), folder / "checkpoint")
@@ -46,7 +51,7 @@ def test_the_forward_pass_is_that_of_transformers(real):
         Gpt2(safetensors.numpy.load_file(path), 12),
     )
     logits = portable.inference(lambda: model.logits(model(model.embed(tokens))[0][0]))()
-    np.testing.assert_allclose(logits, reference(torch.from_numpy(tokens)).logits[0], atol=1e-3)
+    np.testing.assert_allclose(logits, reference(torch.from_numpy(tokens)).logits[0], atol=1e-5)
 
 
 def test_the_conflicts_give_the_answers_of_a_literal_replay_in_transformers(real, bench, naming, literal_answers):

@@ -77,4 +77,4 @@ class Coconut:
         return np.full((rows, 1), self.model.vocabulary + token)
 
     def _next_token(self, hidden: Tensor) -> Array:
-        return np.argmax(ops.inference(self.model.logits)(hidden[:, -1]), 1, keepdims=True)
+        return np.asarray(ops.inference(self.model.logits)(hidden[:, -1]).argmax(1, keepdims=True))

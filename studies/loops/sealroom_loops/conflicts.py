@@ -24,7 +24,7 @@ from sealroom_loops.scoring import restore
 
 Pair = tuple[Question, Question]
 Answers = list[list[int]]
-_TOKENS_PER_BATCH = 1024
+_TOKENS_PER_BATCH = 512
 
 
 class Subject(NamedTuple):
@@ -40,10 +40,10 @@ def check(job: CheckJob[LoopsProtocol]) -> Checked:
     rows, changed_controls = [], 0
     for batch in _batches(subject.pairs):
         recipients, donors = (np.array([question.tokens for question in side]) for side in zip(*batch, strict=True))
-        answers = conflict_answers(subject.coconut, recipients, donors)
-        controls = conflict_answers(subject.coconut, recipients, recipients)
+        # The second half of the rows are the identical-context controls.
+        answers = conflict_answers(subject.coconut, np.vstack([recipients] * 2), np.vstack([donors, recipients]))
         for row, (recipient, donor) in enumerate(batch):
-            changed_controls += sum(controls[name][row] != answers["original"][row] for name in CONFLICTS)
+            changed_controls += sum(answers[name][len(batch) + row] != answers["original"][row] for name in CONFLICTS)
             rows.append(
                 {"record": str(recipient.number), "donor_record": str(donor.number)}
                 | {"right": recipient.answer, "donor_right": donor.answer}

@@ -22,7 +22,7 @@ Examined = Mapping[str, Mapping[int, Mechanics]]
 
 def figures(protocol: LoopsProtocol, evidence: Evidence) -> Iterator[Block]:
     cells, fits, rules = Cells.of(protocol), subjects(protocol, evidence), protocol.rules
-    examined = {f"{fit.arm}, seed {fit.domain.seed}": mechanics_of(fit, evidence) for fit in fits}
+    examined = {f"{fit.arm} seed {fit.domain.seed}": mechanics_of(fit, evidence) for fit in fits}
     capable = all(accuracy_of(fit, protocol, evidence) >= rules.min_accuracy for fit in fits)
     yield Plot(
         title="Donor-following by channel",

@@ -81,14 +81,18 @@ def stock_update(name: ArmName) -> float:
     return cpu_seconds(update, 21)
 
 
-def rows(yardstick: Path | None = None) -> list[Row]:
-    """CPU seconds for one fit of each arm, and last for all the study's fits."""
-    torch.set_num_threads(1)
+def stock_seconds(yardstick: Path | None) -> dict[ArmName, float]:
+    """CPU seconds for one fit of each arm in plain PyTorch."""
     if yardstick:
         fits = json.loads(subprocess.check_output([sys.executable, yardstick]))["fit_cpu_seconds"]
-        stock = {name: fits[kind] for name, (_, kind) in STUDY.items()}
-    else:
-        stock = {name: UPDATES * stock_update(name) for name in STUDY}
+        return {name: fits[kind] for name, (_, kind) in STUDY.items()}
+    torch.set_num_threads(1)
+    return {name: UPDATES * stock_update(name) for name in STUDY}
+
+
+def rows(yardstick: Path | None = None) -> list[Row]:
+    """CPU seconds for one fit of each arm, and last for all the study's fits."""
+    stock = stock_seconds(yardstick)
     portable = {name: UPDATES * portable_update(name) for name in STUDY}
     totals = (sum(count * seconds[name] for name, (count, _) in STUDY.items()) for seconds in (stock, portable))
     return [*(Row(name, stock[name], portable[name]) for name in STUDY), Row("all 54 fits", *totals)]

@@ -198,6 +198,12 @@ def test_attention(batch, heads, positions, size, earlier, causal, window):
     shapes = (batch, positions, heads * size), (batch, length, 2 * heads * size)
     check(lambda q, m: ops.attention(q, m, heads, causal=causal, window=window), stock, *shapes)
 
+    def in_two_parts(queries, memory):
+        first, later = ops.split(memory, (earlier, positions), 1)
+        return ops.attention(queries, first, heads, later=later, causal=causal, window=window)
+
+    check(in_two_parts, stock, *shapes)
+
 
 @given(rows, widths)
 def test_gru_gates(height, width):

@@ -79,10 +79,16 @@ def split(operand: Operand, sizes: Sequence[int], axis: int = 0) -> tuple[Tensor
     x = lift(operand)
     if sum(sizes) != x.data.shape[axis] or min(sizes) < 0:
         raise ValueError(f"cannot split axis {axis} of {x.shape} into {list(sizes)}")
-    parts = [Value(piece, x.needs_grad) for piece in _pieces(x.data, sizes, axis)]
+    return in_pieces(x, _pieces(x.data, sizes, axis), axis)
+
+
+def in_pieces(x: Value, pieces: Sequence[Array], axis: int) -> tuple[Tensor, ...]:
+    """`split`, for a caller that has already cut the data."""
+    parts = [Value(piece, x.needs_grad) for piece in pieces]
 
     def backward(_: Array) -> None:
-        x.add_grad(np.concatenate([part.grad_buffer() if part.grad is None else part.grad for part in parts], axis))
+        grads = [part.grad_buffer() if part.grad is None else part.grad for part in parts]
+        x.add_grad(np.concatenate(grads, axis), unshared=True)
 
     # One step gathers the gradients of all the parts. A placeholder makes sure that it runs.
     lift(record("split", x.data, (x,), backward)).grad = x.data
@@ -118,7 +124,7 @@ def overwrite(registers: Operand, slots: ArrayLike, replacement: Operand) -> Ten
         kept, written = np.empty(grad.shape, FLOAT), np.empty((rows, width), FLOAT)
         indexing.exchange(grad, picks, np.zeros((rows, width), FLOAT), kept, written)
         x.add_grad(kept, unshared=True)
-        new.add_grad(written)
+        new.add_grad(written, unshared=True)
 
     return record("overwrite", out, (x, new), backward)
 

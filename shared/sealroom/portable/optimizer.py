@@ -1,5 +1,6 @@
 """AdamW over one flat buffer, without torch's autograd or `torch.optim`."""
 
+import gc
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -51,6 +52,17 @@ class AdamW:
 
     def minimize(self, loss: Callable[..., Tensor], *args: Any) -> float:
         """Makes one update down the gradient of `loss(*args)`, which runs fused, and returns that loss."""
+        collecting = gc.isenabled()
+        gc.disable()  # A tape is thousands of objects with no cycles, which the collector would search again and again.
+        try:
+            number = self._differentiate(loss, *args)
+        finally:
+            if collecting:
+                gc.enable()
+        self._step()
+        return number
+
+    def _differentiate(self, loss: Callable[..., Tensor], *args: Any) -> float:
         tape = Tape(recording=True)
         tape.inputs.update(self._inputs)
         result = tape.run(lift, tape.run(loss, *args))
@@ -60,7 +72,6 @@ class AdamW:
             raise FloatingPointError(f"the loss is {number}: the fit has diverged")  # NaNs' bits differ by CPU.
         result.add_grad(np.ones(result.shape, FLOAT))
         tape.backward()
-        self._step()
         return number
 
     def _step(self) -> None:

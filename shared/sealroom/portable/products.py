@@ -1,6 +1,7 @@
 """Matrix products and attention."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -11,7 +12,7 @@ from sealroom.portable.arithmetic import CURVES
 from sealroom.portable.kernels import attention as attention_kernels
 from sealroom.portable.kernels import products
 from sealroom.portable.kernels.lanes import LANES
-from sealroom.portable.layout import as_indices, as_rows, reshape, transpose
+from sealroom.portable.layout import as_indices, as_rows, concatenate, reshape, transpose
 from sealroom.portable.tape import FLOAT, NO_MATRIX, NO_VECTOR, Array, Operand, fused, lift, record
 from sealroom.portable.usage import current_usage
 
@@ -34,21 +35,27 @@ def linear(
     `bias` is a vector or has the result's shape. With `rows` it is a table, and `bias[rows]` is added.
     `sparse` skips the operand's zeros, which is faster for one-hot input and gives the same numbers.
     """
+    # A recurrent model calls this at every step, so each array is looked up and reshaped once.
     x, w = lift(operand), lift(weight)
-    inputs, outputs = w.data.shape
+    data, weights = x.data, w.data
+    inputs, outputs = weights.shape
     b = lift(np.zeros(outputs, FLOAT) if bias is None else bias)
-    shape = x.data.shape[:-1] + (outputs,)  # noqa: RUF005 (twice as fast as unpacking)
-    is_addend = rows is None and b.data.shape == shape
+    leading, bias_shape = data.shape[:-1], b.data.shape
+    shape = leading + (outputs,)  # noqa: RUF005 (twice as fast as unpacking)
     if rows is None:
-        picks, fits = _NO_PICKS, is_addend or b.data.shape == (outputs,)
+        is_addend = bias_shape == shape
+        picks, fits = _NO_PICKS, is_addend or bias_shape == (outputs,)
     else:
-        picks = as_indices(rows)
-        picks, fits = picks.ravel(), picks.shape == shape[:-1] and b.data.shape[1:] == (outputs,)
-    if not (fits and outputs and x.data.shape[-1] == inputs):
+        picks, is_addend = as_indices(rows), False
+        fits = picks.shape == leading and bias_shape[1:] == (outputs,)
+    if not (fits and outputs and data.shape[-1] == inputs):
         added = b.shape if rows is None else f"rows {np.shape(rows)} of {b.shape}"
         raise ValueError(f"cannot multiply {x.shape} by {w.shape} and add {added}")
+    flat = len(leading) == 1
+    a, out = data, np.empty(shape, FLOAT)
+    if not flat:
+        a, picks = as_rows(data), picks.ravel()
     curve, slopes = products.NO_CURVE, NO_VECTOR
-    a, out = as_rows(x.data), np.empty(shape, FLOAT)
     if activation is not None:
         if activation not in CURVES:
             raise ValueError(f"the activation must be one of portable's {', '.join(op.__name__ for op in CURVES)}")
@@ -57,17 +64,19 @@ def linear(
             slopes = np.empty(out.size, FLOAT)
         if usage := current_usage.get():
             usage.uncounted.add(activation.__name__)
-    used = products.linear(a, w.data, b.data.ravel(), picks, sparse, curve, as_rows(out), slopes)
+    used = products.linear(a, weights, b.data.ravel(), picks, sparse, curve, out if flat else as_rows(out), slopes)
 
     def backward(grad: Array) -> None:
         x_grad, accumulate = NO_MATRIX, x.grad is not None
-        if x.needs_grad:
-            if not accumulate:
-                x.add_grad(np.empty(x.data.shape, FLOAT), unshared=True)
-            x_grad = as_rows(x.grad_buffer())
+        if accumulate:
+            x_grad = x.grad_buffer()
+        elif x.needs_grad:
+            x_grad = x.grad = np.empty(data.shape, FLOAT)
+            x.owns_grad = True
         w_grad = w.grad_buffer().ravel() if w.needs_grad else NO_VECTOR
         b_grad = b.grad_buffer().ravel() if b.needs_grad and not is_addend else NO_VECTOR
-        products.linear_backward(a, w.data, picks, sparse, as_rows(grad), slopes, x_grad, accumulate, w_grad, b_grad)
+        outer, x_grad = (grad, x_grad) if flat else (as_rows(grad), as_rows(x_grad))
+        products.linear_backward(a, weights, picks, sparse, outer, slopes, x_grad, accumulate, w_grad, b_grad)
         if is_addend:
             b.add_grad(slopes.reshape(shape) if slopes.size else grad)
 
@@ -104,38 +113,59 @@ def matmul(first: Operand, second: Operand) -> Tensor:
 
 @fused
 def attention(
-    queries: Operand, memory: Operand, heads: int, *, causal: bool = False, window: int | None = None
+    queries: Operand,
+    memory: Operand,
+    heads: int,
+    *,
+    later: Operand | None = None,
+    causal: bool = False,
+    window: int | None = None,
 ) -> Tensor:
     """Scaled dot-product attention of `queries` (batch, positions, width) over `memory` (batch, length, 2 * width).
 
-    Each entry of `memory` is a key followed by its value. If `causal`, the queries are the last positions of the
-    memory and none sees a later one. `window` keeps only the latest that many of the entries that a query sees.
+    Each entry of `memory` is a key followed by its value. `later` is more memory, read as if joined to its end. If
+    `causal`, the queries are the last positions of the memory and none sees a later one. `window` keeps only the
+    latest that many of the entries that a query sees.
     """
     q, m = lift(queries), lift(memory)
-    (batch, positions, width), length = q.data.shape, m.data.shape[1]
-    if m.data.shape != (batch, length, 2 * width) or not 0 < heads <= width or width % heads or not positions:
-        raise ValueError(f"queries {q.shape} cannot attend to memory {m.shape} with {heads} heads")
+    batch, positions, width = q.data.shape
+    n = lift(np.empty((batch, 0, 2 * width), FLOAT) if later is None else later)
+    if not (m.data.shape[::2] == n.data.shape[::2] == (batch, 2 * width) and m.data.ndim == n.data.ndim == 3):
+        raise ValueError(f"queries {q.shape} cannot attend to memory {m.shape} and {n.shape}")
+    if not 0 < heads <= width or width % heads or not positions:
+        raise ValueError(f"queries {q.shape} cannot attend with {heads} heads")
+    length = m.data.shape[1] + n.data.shape[1]
+    spans, seen = _spans(positions, length, causal, window)
+    if heads > 1 and (batch < LANES or length * width > _CACHED_ENTRIES):
+        # As sequences of their own, the heads fill the kernel's lanes and fit its cache. The bits are the same.
+        size, sequences, whole = (
+            width // heads,
+            batch * heads,
+            memory if later is None else concatenate([memory, later], 1),
+        )
+        q_apart = transpose(reshape(queries, batch, positions, heads, size), 1, 2).reshape(sequences, positions, size)
+        m_apart = transpose(reshape(whole, batch, 2 * length, heads, size), 1, 2).reshape(sequences, length, 2 * size)
+        apart = attention(q_apart, m_apart, 1, causal=causal, window=window).reshape(batch, heads, positions, size)
+        return apart.transpose(1, 2).reshape(batch, positions, width)
+    operands = [value.data.reshape(batch, prod(value.data.shape[1:])) for value in (q, m, n)]
+    out = np.empty(operands[0].shape, FLOAT)
+    attention_kernels.attend(*operands, spans, heads, out)
+
+    def backward(grad: Array) -> None:
+        grads = [np.empty(operand.shape, FLOAT) for operand in operands]
+        attention_kernels.attend_backward(*operands, spans, heads, grad.reshape(out.shape), *grads)
+        for value, value_grad in zip((q, m, n), grads, strict=True):
+            value.add_grad(value_grad.reshape(value.data.shape), unshared=True)
+
+    product = 2 * batch * width * seen
+    return record("attention", out.reshape(q.data.shape), (q, m, n), backward, (2 * product, 5 * product))
+
+
+@lru_cache(256)
+def _spans(positions: int, length: int, causal: bool, window: int | None) -> tuple[Array, int]:
+    """The entries that each query sees, and how many that makes in all."""
     stops = range(length - positions + 1, length + 1) if causal else [length] * positions
     spans = [(0 if window is None else max(0, stop - window), stop) for stop in stops]
     if spans[0][0] >= spans[0][1]:
         raise ValueError("every query must see at least one entry of the memory")
-    if heads > 1 and (batch < LANES or length * width > _CACHED_ENTRIES):
-        # As sequences of their own, the heads fill the kernel's lanes and fit its cache. The bits are the same.
-        size, sequences = width // heads, batch * heads
-        q_apart = transpose(reshape(queries, batch, positions, heads, size), 1, 2).reshape(sequences, positions, size)
-        m_apart = transpose(reshape(memory, batch, 2 * length, heads, size), 1, 2).reshape(sequences, length, 2 * size)
-        apart = attention(q_apart, m_apart, 1, causal=causal, window=window).reshape(batch, heads, positions, size)
-        return apart.transpose(1, 2).reshape(batch, positions, width)
-    operands = q.data.reshape(batch, positions * width), m.data.reshape(batch, length * 2 * width)
-    arguments = *operands, np.array(spans, np.int64), heads
-    out = np.empty(operands[0].shape, FLOAT)
-    attention_kernels.attend(*arguments, out)
-
-    def backward(grad: Array) -> None:
-        q_grad, m_grad = np.empty(operands[0].shape, FLOAT), np.empty(operands[1].shape, FLOAT)
-        attention_kernels.attend_backward(*arguments, grad.reshape(q_grad.shape), q_grad, m_grad)
-        q.add_grad(q_grad.reshape(q.data.shape), unshared=True)
-        m.add_grad(m_grad.reshape(m.data.shape), unshared=True)
-
-    product = 2 * batch * width * sum(stop - first for first, stop in spans)
-    return record("attention", out.reshape(q.data.shape), (q, m), backward, (2 * product, 5 * product))
+    return np.array(spans, np.int64), sum(stop - first for first, stop in spans)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from sealroom.portable.kernels import elementwise
-from sealroom.portable.layout import as_indices, concatenate, split, take
+from sealroom.portable.kernels import elementwise, indexing
+from sealroom.portable.layout import as_indices, concatenate, in_pieces, take
 from sealroom.portable.tape import FLOAT, Array, Operand, fused, lift, record
 from sealroom.portable.usage import current_usage
 
@@ -26,21 +26,21 @@ def scan(cell: Callable[..., Tensor], state: Operand, lengths: ArrayLike, *input
     steps = as_indices(lengths)
     if steps.shape != state.shape[:1] or any(len(x) != len(steps) for x in inputs):
         raise ValueError(f"scan needs one length and one row of each input for each of {len(state)} states")
-    order = (-steps).argsort(kind="stable")
-    if len(steps) and (steps[order[-1]] < 0 or any(x.shape[1] < steps[order[0]] for x in inputs)):
-        raise ValueError("a length is negative or above the number of steps that an input holds")
+    order, places, running_rows = indexing.longest_first(steps)
+    if any(x.shape[1] < len(running_rows) for x in inputs):
+        raise ValueError("a length is above the number of steps that an input holds")
     usage = current_usage.get()
     allocated = usage.total_allocation if usage else 0
 
     ordered = [as_indices(x).take(order, 0) if _holds_integers(x) else take(x, order) for x in inputs]
-    running, finished, rows = take(state, order), [], len(steps)
-    for step, stopping in enumerate(np.bincount(steps)[:-1].tolist()):
-        if stopping:
-            rows -= stopping
-            running, done = split(running, (rows, stopping))
+    running, finished = take(state, order), []
+    for step, rows in enumerate(running_rows.tolist()):
+        value = lift(running)
+        if rows < len(value.data):
+            running, done = in_pieces(value, (value.data[:rows], value.data[rows:]), 0)
             finished.append(done)
         running = cell(running, *[x[:rows, step] for x in ordered])
-    result = take(concatenate([running, *reversed(finished)]), order.argsort())
+    result = take(concatenate([running, *reversed(finished)]), places)
 
     if usage:
         usage.largest_allocation = max(usage.largest_allocation, usage.total_allocation - allocated)

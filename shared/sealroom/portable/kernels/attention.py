@@ -1,7 +1,8 @@
 """Multi-head attention, sixteen sequences at a time and one query at a time, so no score matrix is stored.
 
 A row of `queries` is one sequence's positions end to end. A row of `memory` is the same, with each position's
-key followed by its value. Query i sees positions `spans[i, 0]` up to but not including `spans[i, 1]`.
+key followed by its value; `later` holds any further positions. Query i sees positions `spans[i, 0]` up to but not
+including `spans[i, 1]`.
 """
 
 from numba import types
@@ -9,7 +10,7 @@ from numba import types
 from sealroom.portable.kernels.functions import softmax_gradient_in_place, softmax_in_place
 from sealroom.portable.kernels.jit import Int, Matrix, OutMatrix, helper, kernel
 from sealroom.portable.kernels.lanes import LANES, fma, splat, sqrt
-from sealroom.portable.kernels.tiles import gather, get, new_tile, put, scatter
+from sealroom.portable.kernels.tiles import gather, gather_part, get, new_tile, put, scatter, scatter_part
 
 Spans = types.int64[:, ::1]
 
@@ -57,15 +58,16 @@ def _spread(weights, tile, at, memory, offset, stride, size, first, stop):
             put(memory, target, fma(weight, get(tile, at + d), get(memory, target)))
 
 
-@kernel(Matrix, Matrix, Spans, Int, OutMatrix)
-def attend(queries, memory, spans, heads, out):
+@kernel(Matrix, Matrix, Matrix, Spans, Int, OutMatrix)
+def attend(queries, memory, later, spans, heads, out):
     width = queries.shape[1] // len(spans)
-    size, stride = width // heads, 2 * width
-    asked, held, weights = new_tile(queries.shape[1]), new_tile(memory.shape[1]), new_tile(memory.shape[1] // stride)
+    size, stride, entries = width // heads, 2 * width, memory.shape[1] + later.shape[1]
+    asked, held, weights = new_tile(queries.shape[1]), new_tile(entries), new_tile(entries // stride)
     scale = 1.0 / sqrt(size)
     for row in range(0, len(queries), LANES):
         gather(queries, row, asked)
         gather(memory, row, held)
+        gather_part(later, row, 0, later.shape[1], held, memory.shape[1])
         for key in range(0, width, size):
             for i in range(len(spans)):
                 at, first, stop = i * width + key, spans[i, 0], spans[i, 1]
@@ -75,18 +77,19 @@ def attend(queries, memory, spans, heads, out):
         scatter(asked, out, row)
 
 
-@kernel(Matrix, Matrix, Spans, Int, Matrix, OutMatrix, OutMatrix)
-def attend_backward(queries, memory, spans, heads, grad, queries_grad, memory_grad):
+@kernel(Matrix, Matrix, Matrix, Spans, Int, Matrix, OutMatrix, OutMatrix, OutMatrix)
+def attend_backward(queries, memory, later, spans, heads, grad, queries_grad, memory_grad, later_grad):
     width = queries.shape[1] // len(spans)
-    size, stride = width // heads, 2 * width
-    asked, held, weights = new_tile(queries.shape[1]), new_tile(memory.shape[1]), new_tile(memory.shape[1] // stride)
-    outer, to_held, to_weights = new_tile(grad.shape[1]), new_tile(memory.shape[1]), new_tile(memory.shape[1] // stride)
+    size, stride, entries = width // heads, 2 * width, memory.shape[1] + later.shape[1]
+    asked, held, weights = new_tile(queries.shape[1]), new_tile(entries), new_tile(entries // stride)
+    outer, to_held, to_weights = new_tile(grad.shape[1]), new_tile(entries), new_tile(entries // stride)
     scale = 1.0 / sqrt(size)
     for row in range(0, len(queries), LANES):
         gather(queries, row, asked)
         gather(memory, row, held)
+        gather_part(later, row, 0, later.shape[1], held, memory.shape[1])
         gather(grad, row, outer)
-        for j in range(memory.shape[1]):
+        for j in range(entries):
             put(to_held, j, splat(0.0))
         for key in range(0, width, size):
             for i in range(len(spans)):
@@ -100,3 +103,4 @@ def attend_backward(queries, memory, spans, heads, grad, queries_grad, memory_gr
                 _mix(to_weights, held, key, stride, size, first, stop, outer, at)
         scatter(outer, queries_grad, row)
         scatter(to_held, memory_grad, row)
+        scatter_part(later_grad, row, 0, later.shape[1], to_held, memory.shape[1])

@@ -5,6 +5,8 @@ import numpy as np
 from sealroom.portable.kernels.jit import Indices, Matrix, OutMatrix, Stack, helper, kernel
 from sealroom.portable.kernels.lanes import LANES, load, splat, store
 
+MAX_LENGTH = 1 << 24
+
 
 @helper
 def check_indices(indices, limit):
@@ -77,3 +79,21 @@ def exchange(x, slots, new, out, old):
             store(out, there, left, load(new, here, left))
             if old.size:
                 store(old, here, left, load(x, there, left))
+
+
+@kernel(Indices)
+def longest_first(lengths):
+    """A stable order of rows by falling length, each row's place in it, and how many rows each step still has."""
+    if len(lengths) and not 0 <= lengths.min() <= lengths.max() <= MAX_LENGTH:
+        raise ValueError("a length is negative or above 2**24")
+    longer = np.zeros(lengths.max() + 1 if len(lengths) else 1, np.int64)
+    for length in lengths:
+        longer[length] += 1
+    total = 0
+    for length in range(len(longer) - 1, -1, -1):
+        longer[length], total = total, total + longer[length]
+    order, places, following = np.empty(len(lengths), np.int64), np.empty(len(lengths), np.int64), longer.copy()
+    for row, length in enumerate(lengths):
+        order[following[length]], places[row] = row, following[length]
+        following[length] += 1
+    return order, places, longer[:-1]

@@ -45,8 +45,8 @@ class PacketToken(CategoricalArm):
 
         def step(packet: Operand, events: Array) -> Tensor:
             symbols = packet.reshape(-1, registers, field)
-            memory = ops.concatenate([ops.linear(symbols, *to_memory, sparse=True), ops.take(by_event, events)], 1)
-            attended = ops.attention(ops.linear(symbols, *to_query, sparse=True), memory, self.heads)
+            memory, event = ops.linear(symbols, *to_memory, sparse=True), ops.take(by_event, events)
+            attended = ops.attention(ops.linear(symbols, *to_query, sparse=True), memory, self.heads, later=event)
             residual = ops.linear(symbols, *to_residual, sparse=True)
             tokens = self.first_norm(ops.linear(attended, self.merge.weight, residual))
             tokens = self.second_norm(tokens + self.feed(tokens))

@@ -2,8 +2,8 @@ import math
 
 import numpy as np
 import pytest
-from scipy.special import softmax
 from acw.bench import Run, load_protocol
+from scipy.special import softmax
 
 from sealroom.cells import Check, Domain
 from sealroom.report.plots import house_style

@@ -9,9 +9,7 @@ from acw.exact import ExactArm, IgnoresEvents, PeeksAtSource, SecondWrite, witho
 from sealroom.cells import Fit
 from sealroom.log.events import WEIGHTS_FILE
 from sealroom_acw import evaluator, layout
-from sealroom_acw.arms import Bank, build_arm
 from sealroom_acw.plan import development_domains
-from sealroom_acw.transitions import advance_packets
 
 # The frozen new reader is too weak to learn even from the answers themselves; a test below shows it.
 STRONGER_READER = [
@@ -100,15 +98,6 @@ def test_a_model_that_ignores_events_separates_no_words(score_as):
     cell = Fit(domain=development_domains(PROTOCOL)[0], arm="acw")
     tests = score_as(IgnoresEvents, Run(load_protocol("acw-smoke")), cell)[1].interventions
     assert (tests.equivalent_words.misses, tests.distinct_words.hits, tests.distinct_words.total) == (0, 0, 16)
-
-
-@pytest.mark.parametrize("name", ["acw", "dense_categorical", "packet_token"])
-def test_remembered_transitions_change_no_packet(frozen, pilot_files, name):
-    arm = build_arm(name, frozen.shape, frozen.architecture, seed=1)
-    bank = Bank(pilot_files.load(layout.EVENT_FEATURES), pilot_files.load(layout.EVENT_ADDRESSES))
-    rng = np.random.default_rng(0)
-    packets, events = rng.integers(17, size=(500, 3), dtype=np.uint8), rng.integers(48, size=(500, 9), dtype=np.int16)
-    assert np.array_equal(advance_packets(arm, bank, packets, events, 17), arm.advance(packets, bank, events))
 
 
 @pytest.mark.parametrize("arm", ["gru", "acw"])

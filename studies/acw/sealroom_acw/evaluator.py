@@ -15,7 +15,6 @@ from sealroom_acw.layout import Array
 from sealroom_acw.new_reader import train_new_reader
 from sealroom_acw.protocol import AcwProtocol
 from sealroom_acw.reports import Accuracy, CheckpointScore, DepthScore, LossPoint, Resources, Score, Tally
-from sealroom_acw.transitions import advance_packets
 
 LOSS_POINTS = 68
 
@@ -72,11 +71,7 @@ def _checkpoints(job: ScoreJob[AcwProtocol], arm: Arm, bank: Bank, finished: Acc
         digest = sha256(files[name])
         if digest not in scored:
             portable.load_weights(arm, files.load(name))
-            state = arm.write(sources)
-            if arm.facts.dtype == "uint8":
-                state = advance_packets(arm, bank, state, events, protocol.domain.field_size)
-            else:
-                state = arm.advance(state, bank, events)
+            state = arm.advance(arm.write(sources), bank, events)
             scored[digest] = Accuracy.of(arm.answer_all(state, sources), truth)
         yield CheckpointScore(labels=labels, updates=updates, sha256=digest, accuracy=scored[digest])
 

@@ -84,7 +84,7 @@ class Training:
 
     def _batches(self, labels: Labels, count: int) -> Iterator[Labels]:
         """With `labels_per_draw`, a batch's queries and answers have a row for each history drawn."""
-        columns, each = np.array(labels, np.int64), np.count_nonzero(labels.rows == labels.rows[0])
+        columns, each = np.array(labels, np.int64), int(np.count_nonzero(labels.rows == labels.rows[0]))
         together = np.arange(min(self._settings.labels_per_draw, each))
         for start in range(0, count, _BATCHES_AT_ONCE):
             picks = self._rng.integers(len(labels.rows), min(_BATCHES_AT_ONCE, count - start), self._settings.batch)

@@ -26,11 +26,13 @@ class Row:
 
 
 _SHORT_PROBE = ("benchmark.seeds=[1, 2]", "benchmark.rounds=30", "demonstration.rounds=20", "criterion.min_wins=2")
+_SHORT_LOOPS = ("training.max_steps=4", "evaluation.lengths=[8]", "rules.length=8", "evaluation.programs=64")
 STUDIES = {
     "acw": Row("acw-smoke", replays_quickly=False),
     "probe": Row("probe", _SHORT_PROBE, kill_after="release"),
     "parity-commands": Row("parity", retrains=False),
     "parity-recorded": Row("parity", inputs=("parity/round3.csv",), kill_after="protocol"),
+    "loops": Row("loops", _SHORT_LOOPS),
     "template": Row("my-study", figures=False),
 }
 

@@ -108,3 +108,9 @@ def test_the_plots_show_the_reported_shares(evidence):
     bars = [[bar.get_width() for bar in axes.containers[0]] for axes in plots["Donor-following by channel"]]
     assert bars == [[0, 1, 1, 0, 0], [0, 0, 0, 1, 1]]
     assert plots["Probe recovery by step"][0].lines[1].get_ydata().tolist() == [0, 1, 1, 1, 1]
+
+
+def test_a_coconut_with_one_answer_for_everything_gets_no_bars(evidence):
+    reports = evidence()
+    reports.conflicts = summarize("test model", [ROW | {"donor": "1"}], 0).model_dump()
+    assert "no conflict can show" in list(figures(reports.protocol, reports))[-1].text

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from sealroom.author import Evidence
-from sealroom.report.blocks import PALETTE, Block, Plot, Table
+from sealroom.report.blocks import PALETTE, Block, Note, Plot, Table
 from sealroom.report.plots import panel
 from sealroom_loops.interventions import CONFLICTS, MECHANISMS, MIDPOINT_SWAPS, SWAPS
 from sealroom_loops.plan import Cells, accuracy_of, mechanics_of, scores, subjects
@@ -129,8 +129,11 @@ def _constructed(report: MechanicsReport, length: int) -> Table:
     )
 
 
-def _coconut(report: ConflictReport) -> Plot:
-    axes, pairs = panel(x="Share of hybrid answers", height=1.7), report.distinct_pairs or 1
+def _coconut(report: ConflictReport) -> Block:
+    title, pairs = f"Channel conflicts in the {report.model}", report.distinct_pairs
+    if not pairs:
+        return Note(title=title, text="It gives every recipient and its donor one answer, so no conflict can show.")
+    axes = panel(x="Share of hybrid answers", height=1.7)
     tallies = [report.conflicts[name] for name in CONFLICTS]
     shares = {
         "the answer to the donor": [tally.donor / pairs for tally in tallies],
@@ -138,10 +141,10 @@ def _coconut(report: ConflictReport) -> Plot:
     }
     _stacked(axes, [conflict.title for conflict in CONFLICTS.values()], shares)
     return Plot(
-        title=f"Channel conflicts in the {report.model}",
+        title=title,
         label="diagnostic",
         caption=f"It answers {report.accuracy:.1%} of these questions correctly. The bars count the "
-        f"{report.distinct_pairs:,} pairs of {report.pairs:,} in which its two unswapped answers differ. They show "
+        f"{pairs:,} pairs of {report.pairs:,} in which its two unswapped answers differ. They show "
         "where this model's answer comes from. They isolate no arithmetic variable, and say nothing of other models.",
         panels=[axes],
     )

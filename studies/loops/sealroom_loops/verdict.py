@@ -22,7 +22,7 @@ def decide(protocol: LoopsProtocol, evidence: Evidence) -> Conclusion:
     controls = list(_controls(rules, constructed, mechanics, conflicts))
     capability = [_capability(rules, fit, accuracy_of(fit, protocol, evidence)) for fit in fits]
     decisive = [by_length[rules.length] for by_length in mechanics]
-    verdict, explanation = _finding(rules, fits[0].arm, controls, capability, decisive)
+    verdict, explanation = _verdict(rules, fits[0].arm, controls, capability, decisive)
     findings = _findings(rules, fits, decisive) if all(criterion.passed for criterion in capability) else ()
     results: dict[str, Any] = {
         "accuracy": {
@@ -36,7 +36,7 @@ def decide(protocol: LoopsProtocol, evidence: Evidence) -> Conclusion:
     )
 
 
-def _finding(
+def _verdict(
     rules: Rules, arm: str, controls: list[Criterion], capability: list[Criterion], mechanics: list[Mechanics]
 ) -> tuple[str, str]:
     if not all(control.passed for control in controls):

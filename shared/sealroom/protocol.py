@@ -97,6 +97,11 @@ class Protocol(Frozen):
         return declared.get(role, Access())
 
     @property
+    def fits_repeat(self) -> bool:
+        """Whether `replay` retrains. Override this if fits say `replay="none"`, or run commands from the protocol."""
+        return True
+
+    @property
     def runtime_pins(self) -> RuntimePins:
         return self.provenance.runtime if self.provenance else {}
 

@@ -2,6 +2,7 @@
 
 import json
 
+from audit.forgery import Forgery
 from harness import events, sealroom, status
 from parity.samples import ROWS, SHORT, as_csv
 
@@ -31,6 +32,13 @@ def test_both_example_learners_learn(shared_run):
     random_play = 22
     assert min(min(runs) for runs in summary["results"]["late"]["per_seed"].values()) > 5 * random_play
     assert "Why H1 was amended" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_replay_runs_no_command_whatever_the_record_claims(shared_run, tmp_path):
+    forgery = Forgery(shared_run("parity"))
+    fit = forgery.event("fit")
+    fit["replay"] = "any_cpu"
+    assert f"Not retrained: fit {fit['id']}" in sealroom("replay", forgery.write(tmp_path), "--fit", fit["id"]).stdout
 
 
 def test_a_bad_file_leaves_nothing_so_the_same_command_works_once_it_is_fixed(tmp_path):

@@ -82,8 +82,9 @@ def refit(
 
     recorded, transcript = revision.fits.get(replica), revision.transcript(replica)
     with _Oracle(bench, evidence, release) as oracle:
-        if recorded and recorded.replay == "none":
-            yield Finding("fit", replica, "not retrained", "the run records that it cannot be repeated bit for bit")
+        # Never the record's word: a cheat could excuse a fit with it, or have the protocol's commands run here.
+        if recorded and not evidence.protocol.fits_repeat:
+            yield Finding("fit", replica, "not retrained", "the study says that it cannot be repeated bit for bit")
         elif recorded:
             ask = oracle.ask if fit.oracle else None
             result = bench.run("trainer", FitTask.of(order), replica, labels.blobs if labels else {}, ask).result
@@ -129,6 +130,8 @@ def _compared_fit(recorded: FitFinished, result: Result, same_queries: bool) -> 
     """The study's own word on where a fit repeats outranks the record's, or a cheat could simply claim less."""
     differences = [*differing_keys(recorded.files, result.output), *["its queries"] * (not same_queries)]
     changes = _runtime_changes(recorded.receipt, result.receipt)
+    if differences and recorded.replay == result.replay == "none":
+        return Finding("fit", recorded.id, "not comparable", "the study says that it does not repeat", result)
     if differences and changes and "any_cpu" not in (recorded.replay, result.replay):
         return Finding("fit", recorded.id, "not comparable", f"it repeats only on the same runtime. {changes}", result)
     return _compared("fit", recorded.id, differences, result, recorded.receipt)

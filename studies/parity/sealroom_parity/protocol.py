@@ -96,6 +96,11 @@ class ParityProtocol(Protocol, TrainerView):
     h1: H1
 
     @property
+    def fits_repeat(self) -> bool:
+        """A fit runs the protocol's command, and an auditor must never run one that came in a bundle."""
+        return False
+
+    @property
     def side_by_name(self) -> dict[str, SideName]:
         return {words(name): side for side in SIDES for name in (side, *self.sides[side].names)}
 

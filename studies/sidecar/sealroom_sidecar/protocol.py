@@ -109,6 +109,10 @@ class SidecarProtocol(Protocol):
     thresholds: Thresholds
     wording: Wording
 
+    @property
+    def fits_repeat(self) -> bool:
+        return self.training.device == "cpu"
+
     def access(self, role: str) -> Access:
         declared = super().access(role)
         if role not in ("generator", "confirmer", "trainer"):

@@ -16,6 +16,7 @@ from sealroom.roles.policy import MAX_ARTIFACT_BYTES
 from sealroom.study import function, load_study, study_names
 
 MAX_INPUTS = 150
+MAX_SETTING_LENGTH = 4000
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Intent:
     def read(cls, source: str, settings: Sequence[str], inputs: Sequence[Path], *, canonical: bool = False) -> Self:
         if canonical and settings:
             raise InputError("a canonical run takes its protocol as it was committed, so --set cannot go with it")
+        if any(len(setting) > MAX_SETTING_LENGTH for setting in settings):
+            raise InputError(f"a --set has at most {MAX_SETTING_LENGTH:,} characters; put a longer value in a file")
         path = _protocol_file(source)
         document = read_document(path)
         apply_settings(document, settings)

@@ -13,8 +13,8 @@ from sealroom.audit.verify import printable
 from sealroom.cells import Fit
 from sealroom.errands import Carried, Unanswered
 from sealroom.errors import InputError, SealroomError, UnavailableError
-from sealroom.log.events import Call, Isolated, Opened, Role, Started
-from sealroom.provenance.code import DIVERGENCE
+from sealroom.log.events import Diverged, Isolated, Opened, Role, Started
+from sealroom.log.state import Revision
 from sealroom.record import RecordFolder
 from sealroom.roles.identity import Identity
 from sealroom.roles.ledger_link import LedgerWriter
@@ -99,11 +99,12 @@ class Conductor:
 
     def _follow_agenda(self, workers: int, show: Callable[[list[StageProgress]], None]) -> None:
         running: dict[Future[None], tuple[Step, int]] = {}
+        worked = False
         while True:
             agenda = agenda_of(evidence := self.mirror.catch_up())
             show(agenda.stages)
-            self._watch_code()
-            if evidence.revision.failure or not (agenda.ready or running):
+            self._watch_code(evidence.revision, worked=worked)
+            if evidence.revision.dead_end or not (agenda.ready or running):
                 return
             started = {step for step, _ in running.values()}
             free = workers - sum(lanes for _, lanes in running.values())
@@ -116,18 +117,25 @@ class Conductor:
                     free -= lanes
                 else:
                     free = 0  # No later step may overtake this one.
+            worked = True
             self.mirror.save()
             for finished in wait(running, return_when=FIRST_COMPLETED).done:
                 del running[finished]
                 finished.result()
 
-    def _watch_code(self) -> None:
+    def _watch_code(self, revision: Revision, *, worked: bool) -> None:
+        """Once a job may have run on changed code, putting the code back cannot undo it."""
         try:
             if self.lane:
                 self.lane.watch()
         except InputError as error:
-            self.ledger.record(Call(kind="refusal", route=DIVERGENCE, detail=printable(str(error))), "conductor")
-            raise
+            if not worked or revision.ended:
+                raise
+            reason = printable(str(error).partition(". ")[0])[:1000]  # Without the advice on how to go on.
+            self.ledger.record(Diverged(reason=reason), "conductor", revision.number)
+            raise InputError(
+                f"{reason}.\nThat changed while jobs ran, which ends this attempt. Start again with a new --dir."
+            ) from error
 
     def _take(self, step: Step, lanes: int) -> None:
         cell = CellRequest(id=step.id)

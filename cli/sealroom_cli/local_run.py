@@ -42,8 +42,9 @@ def run_study(intent: Intent, folder: RunFolder, workers: int, hosting: Hosting,
         console.print(f"\nThe run is in {folder.path}\nIts report is {folder.report}", soft_wrap=True)
         if lane:
             lane.publish_outcome(evidence)
-        if evidence.revision.failure:
-            raise EvidenceError("this attempt is over and stays on record. Another needs a new run, with a new --dir.")
+        if evidence.revision.dead_end:
+            cause = "a failure receipt" if evidence.revision.failure else "a change of code while jobs ran"
+            raise EvidenceError(f"{cause} ended this attempt, which stays on record. Start again with a new --dir.")
 
 
 def _conduct(intent: Intent, folder: RunFolder, workers: int, hosting: Hosting, lane: Lane | None) -> None:

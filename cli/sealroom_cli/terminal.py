@@ -61,7 +61,7 @@ def show_summary(summary: Summary) -> None:
         for attempt in summary.attempts:
             console.print(f"  {attempt}", soft_wrap=True)
     if summary.failure:
-        console.print(f"The attempt ended in a failure receipt: {summary.failure}", soft_wrap=True)
+        console.print(f"The attempt ended without a decision: {summary.failure}", soft_wrap=True)
         return
     if summary.verdict is None:
         for stage in summary.stages:

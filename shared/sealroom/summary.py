@@ -66,7 +66,7 @@ def summarize(evidence: Evidence) -> Summary:
         amendments=chain_of(evidence),
         attempts=attempts_of(evidence),
         runtimes=revision.runtimes(),
-        failure=revision.failure.reason if revision.failure else None,
+        failure=revision.dead_end.reason if revision.dead_end else None,
         isolation=Isolation.of(revision.sandboxes),
         verdict=decision.verdict if decision else None,
         explanation=decision.explanation if decision else None,

@@ -181,13 +181,16 @@ def test_a_canonical_run_does_not_go_on_as_a_rehearsal(lab):
 
 
 @pytest.mark.slow
-def test_a_change_under_a_running_study_stops_it_and_is_logged(lab):
+def test_a_change_under_a_running_study_ends_it_even_if_it_is_undone(lab):
     with ThreadPoolExecutor() as threads:
         running = threads.submit(lab.restore("new").run, expect=2)
         wait_until(lambda: (lab.folder / "evidence" / "checkpoint").exists() or running.done())
         lab.append("src/toy_study/__init__.py", "# A better idea\n")
         assert "differ from HEAD" in running.result()
-    assert "code identity" in [refusal["route"] for refusal in events(lab.folder, "refusal")]
+    lab.shell("git restore src")
+    assert "a change of code while jobs ran ended this attempt" in lab.run(expect=1)
+    assert "differ from HEAD" in status(lab.folder)["failure"]
+    assert "the code changed while jobs ran" in lab.sealroom("verify", "run", expect=1)
 
 
 @pytest.mark.slow

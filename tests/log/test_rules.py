@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sealroom.errors import EvidenceError
 from sealroom.log.entries import Statement
-from sealroom.log.events import Call
+from sealroom.log.events import Call, Diverged
 from sealroom.log.state import LedgerState
 from sealroom.protocol import Budget
 
@@ -67,6 +67,13 @@ def test_development_is_closed_by_the_freeze(story):
     state = state_after(s for s in story[: first(story, "pulse")] if s is not score)
     with pytest.raises(EvidenceError, match="comes after the freeze"):
         state.apply(score)
+
+
+def test_nothing_follows_a_change_of_code(story):
+    divergence = Statement(role="conductor", caller="conductor", revision=0, event=Diverged(reason="fit.py changed"))
+    for at in range(first(story, "protocol") + 1, len(story)):
+        with pytest.raises(EvidenceError, match="the code changed while jobs ran"):
+            state_after([*story[:at], divergence]).apply(story[at])
 
 
 def test_a_unit_without_a_budget_cannot_be_charged(story):

@@ -132,6 +132,8 @@ def check_decisions(audit: Audit) -> str:
             audit.require(decided.verdict == decision.verdict, decided, "its verdict is not its decision's")
     if failure := audit.revisions[-1].revision.failure:
         audit.require(False, failure, "the attempt ended in a failure receipt, so there is no result to verify")
+    if divergence := audit.revisions[-1].revision.divergence:
+        audit.require(False, divergence, "the code changed while jobs ran, so there is no result to verify")
     final = audit.revisions[-1].decision
     if final is None:
         raise EvidenceError(

@@ -17,10 +17,8 @@ from sealroom.confirmation import (
     witnessed_time,
 )
 from sealroom.evidence import Evidence
-from sealroom.log.entries import Entry
-from sealroom.log.events import Call
 from sealroom.provenance.attempts import attempts_of, check_published
-from sealroom.provenance.code import DIVERGENCE, Code, code_of, proof_of
+from sealroom.provenance.code import Code, code_of, proof_of
 from sealroom.provenance.pilot import PilotChain
 from sealroom.trust import TrustRoots, production_roots
 
@@ -51,11 +49,6 @@ def check_code(audit: Audit) -> str | list[str]:
             found.append(f"{committed.commit} holds the same code and the authorization")
     if found:
         audit.unanchored.append("That these commits were origin/main is the operator's word. Look for them there.")
-        for entry in map(Entry.model_validate_json, audit.record.lines(audit.checkpoint)):
-            if isinstance(call := entry.statement.event, Call) and call.route == DIVERGENCE:
-                audit.unanchored.append(
-                    f"At entry {entry.index} the code or HEAD had changed mid-run. Replay the fits."
-                )
     return found or "only a canonical run fixes its code"
 
 

@@ -138,6 +138,13 @@ class Committed(BaseEvent):
         yield self.proof
 
 
+class Diverged(BaseEvent):
+    """The code or HEAD changed while jobs ran. Their work may rest on other code, so none of the revision's counts."""
+
+    kind: Literal["divergence"] = "divergence"
+    reason: Text
+
+
 class Isolated(BaseEvent):
     """One start of the services: what each role's canary tried from inside its sandbox, and whether it was stopped."""
 
@@ -305,6 +312,7 @@ Event = Annotated[
     | ProtocolFrozen
     | Started
     | Committed
+    | Diverged
     | Isolated
     | Generated
     | CheckRun

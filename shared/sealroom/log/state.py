@@ -16,6 +16,7 @@ AUTHORS: dict[str, set[Role]] = {
     "protocol": {"conductor"},
     "start": {"conductor"},
     "commit": {"conductor"},
+    "divergence": {"conductor"},
     "sandbox": {"conductor"},
     "dataset": {"generator", "confirmer"},
     "check": {"generator", "confirmer"},
@@ -69,6 +70,7 @@ class Revision:
     allocations: dict[str, events.Allocation] = field(default_factory=dict)
     """Where each fit finished."""
     commits: dict[str, events.Committed] = field(default_factory=dict)
+    divergence: events.Diverged | None = None
     sandboxes: list[events.Isolated] = field(default_factory=list)
     datasets: dict[str, events.Generated] = field(default_factory=dict)
     checks: dict[str, events.CheckRun] = field(default_factory=dict)
@@ -93,7 +95,12 @@ class Revision:
 
     @property
     def ended(self) -> bool:
-        return bool(self.decision or self.failure)
+        return bool(self.decision or self.dead_end)
+
+    @property
+    def dead_end(self) -> events.AttemptFailed | events.Diverged | None:
+        """What ended this revision without a decision."""
+        return self.failure or self.divergence
 
     def lineage(self) -> list["Revision"]:
         """Every revision from the first to this one."""
@@ -125,6 +132,7 @@ class Revision:
         event = statement.event
         _require(self.decision is None, "the decision is final")
         _require(self.failure is None, "the attempt has failed")
+        _require(self.divergence is None, "the code changed while jobs ran, which ended this revision")
         if isinstance(event, _WITH_RECEIPT) and (self.frozen.code or event.receipt.fingerprint):
             _require(self.allocation or not self.frozen.code, f"{event.id} comes before the run says where it is")
             # Anyone may rehearse on their own machine, so the pins hold only for the record.
@@ -140,6 +148,8 @@ class Revision:
                 _require(event.subject not in self.commits, f"the {event.subject} is already committed")
                 _require(self.authorization or event.subject == "pilot", "the commit comes before its authorization")
                 self.commits[event.subject] = event
+            case events.Diverged():
+                self.divergence = event
             case events.Isolated():
                 self.sandboxes.append(event)
             case events.Generated():

@@ -11,9 +11,6 @@ from sealroom.log.events import CommitId, Committed
 from sealroom.provenance.git import RECORDS, Commit, File, Objects
 from sealroom.trust import Outside
 
-DIVERGENCE = "code identity"
-"""The route of the refusal that the conductor logs when the code or HEAD changes under a running study."""
-
 
 class Code(Frozen):
     """What a canonical revision fixes before it does any work."""

@@ -56,6 +56,8 @@ def test_nothing_can_be_said_twice(story):
     state = LedgerState()
     for statement in story:
         state.apply(statement)
+        if statement.event.kind == "sandbox":  # There is one for each start of the services.
+            continue
         unchanged = copy.deepcopy(state)
         with pytest.raises(EvidenceError):
             state.apply(statement)

@@ -1,12 +1,12 @@
 """Where this command runs."""
 
 import os
-import platform
 import subprocess
 
 from sealroom.cpus import usable_cpus
 from sealroom.errors import InputError
 from sealroom.log.events import MAX_SNAPSHOT_LENGTH, Allocation
+from sealroom.workers.receipt import node_name
 
 
 def this_allocation(*, canonical: bool) -> Allocation:
@@ -20,5 +20,4 @@ def this_allocation(*, canonical: bool) -> Allocation:
                 raise InputError(
                     f"a canonical run under Slurm records `scontrol show job`, which failed: {error}"
                 ) from error
-    node = os.environ.get("SLURMD_NODENAME") or platform.node()
-    return Allocation(node=node, pid=os.getpid(), cpus=usable_cpus(), slurm_job=job, scontrol=snapshot)
+    return Allocation(node=node_name(), pid=os.getpid(), cpus=usable_cpus(), slurm_job=job, scontrol=snapshot)

@@ -36,13 +36,19 @@ class Board:
         tests = {"events": self.events, "queries": self.queries, "donors": self.donors, "recodings": self.recodings}
         return AffineBoard(
             dimension=self.dimension,
-            residual_classes=np.unique(self.states, axis=1).shape[1],
+            residual_classes=self.residual_classes(),
             collision=self.collision(self.dimension - 1),
             widths={
                 str(width): {name: _tally(test(self.packets(width))) for name, test in tests.items()}
                 for width in (self.dimension, self.dimension + 1)
             },
         )
+
+    def residual_classes(self) -> int:
+        """How many states the board's own queries can tell apart."""
+        packets = self.packets(self.dimension)
+        answers = [algebra.ask(packets, covector, 0, self.field) for covector in self.coordinates]
+        return int(np.unique(answers, axis=1).shape[1])
 
     def packets(self, width: int) -> Array:
         """Every state's literal coordinates, cut or padded to `width`. A spare register holds 1 and must keep it."""

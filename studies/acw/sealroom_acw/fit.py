@@ -1,6 +1,6 @@
 """The trainer's part: train one arm, round by round, on the labels released so far (protocol sections 5B and 8).
 
-Nothing that this module imports can generate a domain or knows a domain's seed.
+Nothing that this module imports can generate a domain.
 """
 
 from typing import cast

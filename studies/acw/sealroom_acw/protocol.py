@@ -30,7 +30,7 @@ MAX_FEATURE_BYTES = 500 << 20
 
 
 class TrainerView(Frozen):
-    """No seeds: a trainer that knew a domain's seed could generate its truth."""
+    """No list of seeds. A fit gets only its optimizer's, which for a public domain is the domain's own."""
 
     domain: DomainShape
     curriculum: Curriculum

@@ -35,9 +35,12 @@ STUDIES = {
     "loops": Row("loops", _SHORT_LOOPS),
     "template": Row("my-study", figures=False),
 }
+SLOW = {"parity-commands", "loops"}
 
 
-@pytest.fixture(scope="module", params=STUDIES)
+@pytest.fixture(
+    scope="module", params=[pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in STUDIES]
+)
 def row(request, tmp_path_factory):
     installed = {}
     if request.param == "template":

@@ -73,6 +73,7 @@ def test_a_folder_that_others_can_write_to_is_refused(tmp_path):
     assert "set SEALROOM_CACHE" in " ".join(output(WHERE, SEALROOM_CACHE=str(tmp_path)))
 
 
+@pytest.mark.slow
 def test_two_cold_starts_with_no_home_compile_once_and_leave_the_install_alone(install, tmp_path):
     library, variables = install
     files = set(library.rglob("*"))

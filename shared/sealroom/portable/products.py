@@ -67,7 +67,8 @@ def linear(
     used = products.linear(a, weights, b.data.ravel(), picks, sparse, curve, out if flat else as_rows(out), slopes)
 
     def backward(grad: Array) -> None:
-        x_grad, accumulate = NO_MATRIX, x.grad is not None
+        x_grad: Array = NO_MATRIX
+        accumulate = x.grad is not None
         if accumulate:
             x_grad = x.grad_buffer()
         elif x.needs_grad:

@@ -20,7 +20,7 @@ import psutil
 from arms import STUDY, stock_seconds
 
 from sealroom.ledger.receipts import Receipt
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom_cli.run.folder import RunFolder
 
 # One short round on one domain, so that the sizes under test are what takes the time.

@@ -15,7 +15,7 @@ from sealroom.audit.replay_workers import ReplayWorkers, open_replay_workers
 from sealroom.audit.rerun import OracleSession
 from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger import events
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.ledger.stored_evidence import EvidenceFolder, StoredEvidence
 from sealroom.study.definition import function
 from sealroom.study.plan import Check, Domain, Fit

@@ -6,12 +6,13 @@ from itertools import islice
 from sealroom._base.encoding import by_digest, json_bytes, sha256
 from sealroom.evaluation.evidence import Evidence
 from sealroom.evaluation.verdict import bind, decision_of
+from sealroom.ledger import rules
 from sealroom.ledger.documents import Decision
 from sealroom.ledger.entries import Placed, Statement
 from sealroom.ledger.events import Answered
 from sealroom.ledger.policy import ROLES
 from sealroom.ledger.reader import ledger_verifier
-from sealroom.ledger.rules import LedgerState
+from sealroom.ledger.state import LedgerState
 from sealroom.ledger.stored_evidence import EvidenceFolder
 from sealroom.service.identity import Identity
 from sealroom.tlog.merkle import Frontier, leaf_hash
@@ -77,7 +78,7 @@ class Forgery:
                     event |= {"decision": self.put(decision), "verdict": decision["verdict"]}
                 statement = Statement.model_validate(entry["statement"])
                 if decide:
-                    state.apply(statement)
+                    rules.apply(state, statement)
                 signed = self.identities[statement.role].sign_statement(statement)
                 placed = Placed(**dict(signed), index=tree.size, time=entry["time"])
                 lines.append(placed.countersigned(self.identities["ledger"].key))

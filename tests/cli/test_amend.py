@@ -12,10 +12,11 @@ from sealroom._base.encoding import by_digest, json_bytes, sha256
 from sealroom._base.errors import EvidenceError
 from sealroom.evaluation.amendments import chain_of, describe
 from sealroom.evaluation.evidence import Evidence
+from sealroom.ledger import rules
 from sealroom.ledger.documents import Change
 from sealroom.ledger.entries import Statement
 from sealroom.ledger.events import Amends
-from sealroom.ledger.rules import LedgerState
+from sealroom.ledger.state import LedgerState
 
 HISTORY = '[[amendments]]\nparent = "the 2025 draft"\nreason = "Twenty rows"\nafter_results = false\n'
 REASON = "One seed is <b>enough</b>"
@@ -41,7 +42,7 @@ def story(shared_run):
 def state_after(statements):
     state = LedgerState()
     for statement in statements:
-        state.apply(statement)
+        rules.apply(state, statement)
     return state
 
 
@@ -107,22 +108,23 @@ def test_the_ledger_marks_an_amendment_of_a_rehearsal_at_any_moment(story, data,
     start = next(n for n, statement in enumerate(story) if statement.event.kind == "protocol")
     so_far = story[: data.draw(st.integers(start + 1, len(story)))]
     state, kinds = state_after(so_far), {statement.event.kind for statement in so_far}
-    state.apply(amendment(story, after_results=declared))
-    state.apply(amendment(story, revision=2))
+    rules.apply(state, amendment(story, after_results=declared))
+    rules.apply(state, amendment(story, revision=2))
     marked = declared or bool(kinds & {"answer", "fit", "check", "score"})
     assert [revision.after_results for revision in state.revisions] == [False, marked, marked]
 
 
 def test_an_amendment_must_name_the_current_protocol_as_its_parent(story):
     with pytest.raises(EvidenceError, match="parent is not the current protocol"):
-        state_after(story).apply(amendment(story, parent="0" * 64))
+        rules.apply(state_after(story), amendment(story, parent="0" * 64))
 
 
 def test_an_amendment_cannot_make_a_rehearsal_canonical(story):
     statement = amendment(story)
     with pytest.raises(EvidenceError, match="a canonical run fixes its code, and no other does"):
-        state_after(story).apply(
-            statement.model_copy(update={"event": statement.event.model_copy(update={"code": "0" * 64})})
+        rules.apply(
+            state_after(story),
+            statement.model_copy(update={"event": statement.event.model_copy(update={"code": "0" * 64})}),
         )
 
 

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from sealroom._base.errors import EvidenceError
 from sealroom.evaluation.evidence import Evidence
 from sealroom.evaluation.next_steps import plan_of
+from sealroom.ledger import rules
 from sealroom.ledger.entries import Statement
 from sealroom.ledger.events import Call, Halted
-from sealroom.ledger.rules import LedgerState
+from sealroom.ledger.state import LedgerState
 from sealroom.ledger.stored_evidence import EvidenceFolder
 from sealroom.study.plan import Check, Fit, Stage
 from sealroom.study.protocol import Budget
@@ -28,7 +29,7 @@ def story(shared_run):
 def state_after(statements):
     state = LedgerState()
     for statement in statements:
-        state.apply(statement)
+        rules.apply(state, statement)
     return state
 
 
@@ -53,18 +54,18 @@ def first(story, kind, phase=None):
 def test_an_event_out_of_order_is_refused(story, early, before, message):
     state = state_after(story[: first(story, *before)])
     with pytest.raises(EvidenceError, match=message):
-        state.apply(story[first(story, *early)])
+        rules.apply(state, story[first(story, *early)])
 
 
 def test_nothing_can_be_said_twice(story):
     state = LedgerState()
     for statement in story:
-        state.apply(statement)
+        rules.apply(state, statement)
         if statement.event.kind in ("sandbox", "fit_start"):  # There is one for each start.
             continue
         unchanged = copy.deepcopy(state)
         with pytest.raises(EvidenceError):
-            state.apply(statement)
+            rules.apply(state, statement)
         assert state == unchanged
 
 
@@ -72,20 +73,20 @@ def test_development_is_closed_by_the_freeze(story):
     score = story[first(story, "score", "development")]
     state = state_after(s for s in story[: first(story, "pulse")] if s is not score)
     with pytest.raises(EvidenceError, match="comes after the freeze"):
-        state.apply(score)
+        rules.apply(state, score)
 
 
 def test_nothing_follows_a_halt(story):
     halt = Statement(role="conductor", caller="conductor", revision=0, event=Halted(cause="the operator", reason="Why"))
     for at in range(first(story, "protocol") + 1, len(story)):
         with pytest.raises(EvidenceError, match="the operator has ended the attempt"):
-            state_after([*story[:at], halt]).apply(story[at])
+            rules.apply(state_after([*story[:at], halt]), story[at])
 
 
 def test_a_unit_without_a_budget_cannot_be_charged(story):
     at = first(story, "answer")
     with pytest.raises(EvidenceError, match="no budget for hints"):
-        state_after(story[:at]).apply(story[at].model_copy(update={"charges": {"hints": 1}}))
+        rules.apply(state_after(story[:at]), story[at].model_copy(update={"charges": {"hints": 1}}))
 
 
 limits = st.none() | st.integers(0, 30)
@@ -105,11 +106,11 @@ def test_a_charge_is_taken_exactly_when_it_fits_every_cap(story, per_call, per_f
         statement = story[at].model_copy(update={"event": event, "charges": {"hints": amount}})
         spent = ((per_call, 0), (per_fit, sum(taken[fit])), (total, sum(map(sum, taken.values()))))
         if all(limit is None or before + amount <= limit for limit, before in spent):
-            state.apply(statement)
+            rules.apply(state, statement)
             taken[fit].append(amount)
         else:
             with pytest.raises(EvidenceError, match=r"past budgets\.hints"):
-                state.apply(statement)
+                rules.apply(state, statement)
     assert state.revisions[0].charges["hints"] == sum(map(sum, taken.values()))
 
 

@@ -4,8 +4,9 @@ from sealroom._base.encoding import by_digest, sha256
 from sealroom._base.errors import EvidenceError, InputError
 from sealroom.evaluation.amendments import changes_between, difference
 from sealroom.evaluation.evidence import Evidence
+from sealroom.ledger import rules
 from sealroom.ledger.events import Amends, Registered
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom_cli.run.request import RunRequest
 
 
@@ -23,7 +24,7 @@ def amendment_for(
     )
     event = event.model_copy(update={"amends": amends})
     try:
-        parent.amended_by(event)
+        rules.amended(parent, event)
     except EvidenceError as error:
         raise InputError(str(error)) from None
     if not changes and evidence.source:  # Otherwise it at least puts the code on record.

@@ -6,7 +6,7 @@ from itertools import islice
 
 from sealroom._base.errors import JobError
 from sealroom.evaluation.next_steps import Action, PlanState, Step
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.service.messages import BATCH_SECONDS, MAX_CELLS_PER_CALL
 from sealroom.study.plan import Fit
 

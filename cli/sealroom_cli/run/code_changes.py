@@ -7,7 +7,7 @@ from itertools import accumulate
 from sealroom._base.encoding import differing_keys
 from sealroom._base.errors import InputError
 from sealroom.evaluation.evidence import Evidence
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.study.definition import is_shipped
 from sealroom_cli.run.folder import RunFolder
 from sealroom_cli.run.format_1_hashes import parts_edited_since

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from sealroom._base.errors import EvidenceError, InputError
 from sealroom.audit.context import Audit
 from sealroom.audit.integrity_checks import check_artifacts, inputs_are_public
-from sealroom.ledger.rules import LedgerState
+from sealroom.ledger.state import LedgerState
 from sealroom.ledger.stored_evidence import CHECKPOINT, ENTRIES, TRANSCRIPTS, EvidenceFolder
 from sealroom_cli.run import inputs
 from sealroom_cli.run.evidence_copy import EARLIER_CHECKPOINT

@@ -11,7 +11,7 @@ from sealroom._base.errors import InputError
 from sealroom._base.user_files import read_at_most
 from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger.events import FORMAT, Opened, Registered
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.sandbox.needs import declared_paths
 from sealroom.study.definition import Project, function, load_study, study_names
 from sealroom.study.protocol import Protocol, Standing

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from sealroom._base.errors import EvidenceError, problems
+from sealroom.ledger import rules
 from sealroom.ledger.curves import Curves
 from sealroom.ledger.entries import MAX_ENTRY_BYTES, Entry, Page, Placed, Signed
 from sealroom.ledger.events import FitFinished, JobFailed, Opened
 from sealroom.ledger.reader import check_signature
-from sealroom.ledger.rules import AUTHORS, LedgerState
+from sealroom.ledger.state import LedgerState
 from sealroom.service.identity import Identity
 from sealroom.service.store import Store
 from sealroom.tlog import merkle
@@ -131,7 +132,9 @@ class Appender:
             if not self.store.has(digest):
                 raise EvidenceError(f"there is no artifact {digest} here")
         keys = index_keys(line, entry.statement, self.read)
-        self._state.apply(entry.statement)  # The last step that may refuse, since it is the first to change anything.
+        rules.apply(
+            self._state, entry.statement
+        )  # The last step that may refuse, since it is the first to change anything.
         if isinstance(event, FitFinished | JobFailed):
             self.curves.pop(event.id, None)
         self._time = entry.time
@@ -143,9 +146,9 @@ class Appender:
         if size < self.size:
             raise EvidenceError(f"the ledger has acknowledged {self.size} entries, but its database holds only {size}")
         start, self._state = self._snapshot.load(size)
-        later = self.storage.with_facet(lambda facet: facet.kind in AUTHORS, range(start, size))
+        later = self.storage.with_facet(lambda facet: facet.kind in rules.AUTHORS, range(start, size))
         for entry in self.storage.entries(later):
-            self._state.apply(entry.statement)
+            rules.apply(self._state, entry.statement)
         self._time = next(self.storage.entries([size - 1])).time if size else datetime.min.replace(tzinfo=UTC)
         self._tree = merkle.Frontier.restore(size, self.storage.nodes)
         self._head, self._stale = _Head(size, self._tree.root()), False

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from sealroom._base.atomic import write_atomically
 from sealroom.ledger import rules
-from sealroom.ledger.rules import LedgerState
+from sealroom.ledger.state import LedgerState
 from sealroom.tlog import merkle
 
 MIN_ENTRIES_BETWEEN = 2000

@@ -15,7 +15,7 @@ from sealroom.evaluation.provenance.attempts import Origin
 from sealroom.ledger.entries import Entry
 from sealroom.ledger.events import BaseEvent, Opened
 from sealroom.ledger.reader import LogReader, ledger_verifier
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.ledger.stored_evidence import StoredEvidence
 from sealroom.tlog.merkle import Frontier, leaf_hash
 from sealroom.tlog.note import Checkpoint, Verifier

@@ -21,7 +21,7 @@ from sealroom.evaluation.owner import request_in
 from sealroom.evaluation.verdict import decision_of, selection_of
 from sealroom.ledger.documents import Order
 from sealroom.ledger.events import BaseEvent, KeepableEvent
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.study.criteria import WORDING
 from sealroom.study.definition import function, is_shipped, load_study, study_names
 from sealroom.study.packages import differences_behind

@@ -12,7 +12,7 @@ from sealroom._base.errors import EvidenceError, problems
 from sealroom._base.portable_mode import Mode
 from sealroom.ledger.documents import Decision, Manifest
 from sealroom.ledger.events import Opened
-from sealroom.ledger.rules import LedgerState, Revision
+from sealroom.ledger.state import LedgerState, Revision
 from sealroom.study.definition import Study, load_study
 from sealroom.study.plan import Check, Domain, Fit
 from sealroom.study.protocol import Protocol, Standing

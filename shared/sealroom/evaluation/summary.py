@@ -10,7 +10,7 @@ from sealroom.evaluation.next_steps import StageProgress, plan_if_known
 from sealroom.evaluation.owner import Vouching, vouching_of
 from sealroom.evaluation.provenance.attempts import attempts_of
 from sealroom.ledger.documents import Attempt, Link
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.study.criteria import Criterion
 from sealroom.study.outputs import ReplayClass
 from sealroom.study.plan import Phase, fit_id_of

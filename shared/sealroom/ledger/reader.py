@@ -10,9 +10,10 @@ from pydantic import ValidationError
 
 from sealroom._base.encoding import json_bytes
 from sealroom._base.errors import EvidenceError, problems
+from sealroom.ledger import rules
 from sealroom.ledger.entries import Entry, Signed
 from sealroom.ledger.events import Opened, Role
-from sealroom.ledger.rules import LedgerState
+from sealroom.ledger.state import LedgerState
 from sealroom.tlog.merkle import Frontier, leaf_hash
 from sealroom.tlog.note import Checkpoint, Verifier
 
@@ -68,7 +69,7 @@ class LogReader:
                 raise EvidenceError("it is not in canonical form")
             if role_signature:
                 check_signature(entry, self.keys or {}, written["statement"])
-            self.state.apply(entry.statement)
+            rules.apply(self.state, entry.statement)
         except ValidationError as error:
             raise EvidenceError(f"entry {self.tree.size} is malformed: {problems(error.errors())[0]}") from error
         except EvidenceError as error:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sealroom._base.errors import SealroomError
 from sealroom.evaluation.evidence import Evidence
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.study.definition import function, module_of
 from sealroom.study.plan import Check, Domain, Fit, Freeze
 

@@ -13,7 +13,7 @@ from sealroom.evaluation import job_keys
 from sealroom.evaluation.evidence import Evidence
 from sealroom.evaluation.next_steps import Action, PlanState, Step
 from sealroom.ledger import events
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.service.app import Caller
 from sealroom.service.batch import Batch
 from sealroom.service.messages import CellRequest, Orders

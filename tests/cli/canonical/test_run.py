@@ -27,10 +27,11 @@ from sealroom.evaluation.provenance.pilot import PilotChain
 from sealroom.external.beacon.pulse import parse_pulse
 from sealroom.external.beacon.seeds import derive_seed, seed_commitment
 from sealroom.external.trust import production_roots
+from sealroom.ledger import rules
 from sealroom.ledger.entries import Statement
 from sealroom.ledger.process_rules import check_receipt
 from sealroom.ledger.receipts import Allocation, Receipt
-from sealroom.ledger.rules import LedgerState
+from sealroom.ledger.state import LedgerState
 from sealroom_cli.canonical.repository import Repository
 from sealroom_cli.run.folder import RunFolder
 from sealroom_cli.run.request import RunRequest
@@ -133,7 +134,7 @@ def test_the_ledger_refuses_a_process_that_is_not_accounted_for(lab, kind, key, 
     )
     with pytest.raises(EvidenceError, match=message):  # noqa: PT012
         for statement in statements:
-            state.apply(Statement.model_validate(statement))
+            rules.apply(state, Statement.model_validate(statement))
 
 
 @pytest.mark.parametrize("evidence_format", [1, 2])
@@ -144,7 +145,7 @@ def test_only_in_format_1_can_work_come_before_the_timestamp(lab, evidence_forma
     with refused if evidence_format == 2 else nullcontext():
         for statement in statements:
             if statement["event"]["kind"] != "timestamp":
-                state.apply(Statement.model_validate(statement))
+                rules.apply(state, Statement.model_validate(statement))
 
 
 @pytest.mark.parametrize("part", ["ledger", "revision", "protocol", "time"])

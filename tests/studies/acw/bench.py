@@ -5,7 +5,7 @@ import json
 from sealroom._base.encoding import json_bytes, sha256
 from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger import events
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.study.definition import function
 from sealroom.study.files import Files
 from sealroom.study.formats import encode

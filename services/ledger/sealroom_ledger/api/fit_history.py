@@ -14,7 +14,7 @@ from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger.curves import Curves
 from sealroom.ledger.entries import Entry
 from sealroom.ledger.events import Released
-from sealroom.ledger.rules import Revision
+from sealroom.ledger.state import Revision
 from sealroom.report.curves import Chart, charts_of, curves_in
 from sealroom.study.outputs import WEIGHTS_FILE
 from sealroom.study.protocol import Budget

@@ -14,7 +14,7 @@ from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger.curves import Curves
 from sealroom.ledger.documents import Decision
 from sealroom.ledger.entries import Entry
-from sealroom.ledger.rules import LedgerState
+from sealroom.ledger.state import LedgerState
 from sealroom.tlog import merkle
 from sealroom.tlog.tiles import Tile, pack_entries
 from sealroom_ledger.api.recorded import Recorded

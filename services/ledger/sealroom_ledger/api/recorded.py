@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from sealroom.ledger.curves import Curves
 from sealroom.ledger.reader import LogReader
-from sealroom.ledger.rules import LedgerState
+from sealroom.ledger.state import LedgerState
 from sealroom.ledger.stored_evidence import StoredEvidence
 from sealroom.report.damage import damage_in
 from sealroom.service.database import SCRATCH_URL, open_database

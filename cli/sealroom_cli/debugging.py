@@ -18,6 +18,7 @@ from sealroom.ledger import events
 from sealroom.ledger.state import Revision
 from sealroom.ledger.stored_evidence import EvidenceFolder, StoredEvidence
 from sealroom.study.definition import function
+from sealroom.study.pins import announce_imports
 from sealroom.study.plan import Check, Domain, Fit
 from sealroom.workers import task_builders
 from sealroom.workers.pool import Output
@@ -46,6 +47,10 @@ def debug_cell(request: RunRequest, cell_id: str | None, folder: RunFolder | Non
     if folder and run and not request.inputs:
         request = replace(request, inputs=kept_inputs(folder.stored, run.revision.registration.inputs))
     request.check_inputs()
+    if request.scripts:  # Jobs get these from the record of the code.
+        request = request.with_source(run)
+        assert request.study_source
+        announce_imports(request.study_source.script_imports)
     with TemporaryDirectory(prefix="sealroom-debug-") as empty:
         stored = folder.stored if folder else EvidenceFolder(Path(empty))
         stored.supplied = {each.digest: each.path for each in request.inputs.values()}

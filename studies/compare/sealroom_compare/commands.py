@@ -65,7 +65,7 @@ def run(
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     if (project / "src").is_dir():
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(project / "src")]))
-    if warm_python.can_run(command):
+    if warm_python.can_run(command, code.values()):
         status, raised, is_fault = warm_python.run(command, project, values["seed"])
     else:
         status, raised, is_fault = _run_program(command, project), None, False

@@ -1,6 +1,8 @@
-"""Finding data that stands in two splits: whole files, and the rows of tables and arrays."""
+"""Finding data that stands in two splits: whole files, the rows of tables and arrays, and lines of text."""
 
+import gzip
 import hashlib
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -14,6 +16,7 @@ from sealroom_compare.table import MAX_TABLE_BYTES, Table
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _FEWEST_CELLS, _ROWS_SAMPLED = 3, 200
+_SHORTEST_LINE, _FEWEST_CHARACTERS = 40, 5
 _DISTINCT_SHARE = 0.5
 """Among several tables, rows identify examples only if they are this distinct. Labels repeat by their nature."""
 
@@ -49,23 +52,46 @@ def _files(path: Path) -> list[Path]:
 
 def _rows(file: Path, name: str, *, is_alone: bool) -> Iterator[_Row]:
     """The rows that stand for examples. A text table that is a whole split has no others."""
-    is_text = file.name.lower().removesuffix(".gz").endswith(_TABLES)
-    for title, rows in _text_table(file, name, is_alone) if is_text else _arrays(file, name):
-        digests = [hashlib.blake2b(row, digest_size=16).digest() for row in rows]
-        if (is_text and is_alone) or len(set(digests)) >= _DISTINCT_SHARE * len(digests):
+    kind = Path(file.name.lower().removesuffix(".gz")).suffix
+    table = _table(file, name) if kind in _TABLES else None
+    if not table and kind in (*_TABLES, ".txt"):
+        yield from _lines(file, name)
+    for title, rows in _cells(table, is_alone) if table else _arrays(file, name):
+        digests = list(map(_digest, rows))
+        if (table and is_alone) or len(set(digests)) >= _DISTINCT_SHARE * len(digests):
             yield from ((digest, f"row {number} of {title}") for number, digest in enumerate(digests, 1))
 
 
-def _text_table(file: Path, name: str, is_alone: bool) -> _Tables:
-    """Beside other files, a narrow table is taken for IDs and labels, unless it holds several words in a cell."""
-    if file.stat().st_size > MAX_TABLE_BYTES:
-        return
+def _digest(row: bytes) -> bytes:
+    return hashlib.blake2b(row, digest_size=16).digest()
+
+
+def _table(file: Path, name: str) -> Table | None:
     with suppress(InputError):  # The user's script may still be able to read it.
-        table = Table.read(name, file.read_bytes())
-        sample = table.cells(table.rows[:_ROWS_SAMPLED])
-        holds_examples = any(len(cells) >= _FEWEST_CELLS or any(" " in cell for cell in cells) for cells in sample)
-        if is_alone or holds_examples or not table.dialect:
-            yield name, ("\0".join(cells).encode() for cells in table.cells(table.rows))
+        return Table.read(name, file.read_bytes()) if file.stat().st_size <= MAX_TABLE_BYTES else None
+    return None
+
+
+def _cells(table: Table, is_alone: bool) -> _Tables:
+    """Beside other files, a narrow table is taken for IDs and labels, unless it holds several words in a cell."""
+    sample = table.cells(table.rows[:_ROWS_SAMPLED])
+    holds_examples = any(len(cells) >= _FEWEST_CELLS or any(" " in cell for cell in cells) for cells in sample)
+    if is_alone or holds_examples or not table.dialect:
+        yield table.name, ("\0".join(cells).encode() for cells in table.cells(table.rows))
+
+
+def _lines(file: Path, name: str) -> Iterator[_Row]:
+    """The long lines that a text has once. Others may be headings or set phrases, and the first may be a header."""
+    places: dict[bytes, int | None] = {}
+    with (
+        suppress(OSError, EOFError, zlib.error),
+        (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as text,
+    ):
+        for number, line in enumerate(map(bytes.strip, text), 1):
+            if number > 1 and len(line) >= _SHORTEST_LINE and len(set(line)) >= _FEWEST_CHARACTERS:
+                digest = _digest(line)
+                places[digest] = None if digest in places else number
+    return ((digest, f"line {number} of {name}") for digest, number in places.items() if number)
 
 
 def _arrays(file: Path, name: str) -> _Tables:

@@ -15,12 +15,29 @@ def plan(protocol: CompareProtocol, evidence: Evidence) -> Iterator[Stage]:
     pairs = [(dataset, arm) for dataset in protocol.datasets for arm in protocol.arms]
     if trials := [fit for pair in pairs for candidate in candidates(protocol, *pair) for fit in candidate[1]]:
         yield Stage("Search on the validation data", trials)
-    fits = [fit for pair in pairs for fit in final_fits(protocol, evidence, *pair)]
+    by_pair = {pair: final_fits(protocol, evidence, *pair) for pair in pairs}
+    fits = [fit for each in by_pair.values() for fit in each]
     yield Stage("Train on every seed", fits)
     if all(map(evidence.failure, fits)):
         raise JobError(f"every fit failed, so there is nothing to test. {LOGS}")
+    yield from _dry_runs(evidence, [each for (_, arm), each in by_pair.items() if not protocol.trials_of(arm)])
     yield Stage("Freeze", [Freeze()])
     yield Stage("Test", [test_of(fit) for fit in fits if not evidence.failure(fit)])
+
+
+def _dry_runs(evidence: Evidence, groups: list[list[Fit]]) -> Iterator[Stage]:
+    """Show that the evaluation works on some model of each group, before it is given the test data."""
+    trained = ([fit for fit in fits if not evidence.failure(fit)] for fits in groups)
+    waiting = [[_check("dry_run", fit.domain, fit) for fit in fits] for fits in trained if fits]
+    for title, seeds in (("Try the evaluation", slice(1)), ("Try it on the other seeds", slice(1, None))):
+        if checks := [check for each in waiting for check in each[seeds]]:
+            yield Stage(title, checks)
+        waiting = [each for each in waiting if all(evidence.report(check)["failure"] for check in each[seeds])]
+    for first, *_ in waiting:
+        raise JobError(
+            f"no model of {first.fits[0].arm} could be evaluated: {evidence.report(first)['failure']}. The test data "
+            f"is unused. If the models have diverged, have the command write null as their score. {LOGS}"
+        )
 
 
 def select(protocol: CompareProtocol, evidence: Evidence) -> dict[str, dict[str, Settings]]:
@@ -65,7 +82,11 @@ def final_fits(protocol: CompareProtocol, evidence: Evidence, dataset: str, arm:
 
 
 def test_of(fit: Fit) -> Check:
-    return Check(name="test", variant=f"{fit.arm}.seed-{fit.seed}", domain=holdout(int(fit.domain.seed)), fits=(fit,))
+    return _check("test", holdout(int(fit.domain.seed)), fit)
+
+
+def _check(name: str, domain: Domain, fit: Fit) -> Check:
+    return Check(name=name, variant=f"{fit.arm}.seed-{fit.seed}", domain=domain, fits=(fit,))
 
 
 def _fits(

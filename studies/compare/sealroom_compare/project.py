@@ -35,10 +35,7 @@ def project(protocol: CompareProtocol, folder: Path) -> Project:
                 f"the commands or `files` name {path}, which overlaps [data]. "
                 "A command gets data only as {train}, {validation} or {data}, so that it cannot see the test set."
             )
-    code = {
-        command: _code_from({path for path in paths if _is_code(path)}, folder, splits)
-        for command, paths in named.items()
-    }
+    code = {command: _code_from(set(filter(_is_code, paths)), folder, splits) for command, paths in named.items()}
     # A pickled model imports the modules that define it, although the evaluation script never names them.
     scoring = sorted({*code["evaluate"], *(name for name in code["train"] if name.endswith(".py"))})
     others |= {path for paths in named.values() for path in paths if not _is_code(path)}
@@ -47,7 +44,7 @@ def project(protocol: CompareProtocol, folder: Path) -> Project:
             raise InputError(f"files: {path} is not in the protocol's folder. Declare it under sandbox.trainer.paths.")
         if not any(path != other and path.is_relative_to(other) for other in others):
             inputs[EXTRA + path.relative_to(folder).as_posix()] = path
-    return Project(inputs, {"fit": code["train"], "score": scoring, "checks.test": scoring})
+    return Project(inputs, {"fit": code["train"], **dict.fromkeys(("score", "checks.dry_run", "checks.test"), scoring)})
 
 
 def _existing(folder: Path, place: str, key: str) -> Path:

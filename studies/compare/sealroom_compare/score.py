@@ -19,7 +19,21 @@ preload()  # This module is imported once, by the process that every evaluation 
 
 
 def score(job: ScoreJob[CompareProtocol]) -> dict[str, Any]:
-    return _evaluate(job, job.fit, "validation", [job.protocol.search_metric[0]])
+    return _evaluate(job, job.fit, "validation", [job.protocol.search_metric[0], *job.protocol.metrics])
+
+
+def dry_run(job: CheckJob[CompareProtocol]) -> Checked:
+    """Whether the command runs and writes every claim's metric. Its scores count for nothing, and are not kept."""
+    protocol, (fit,) = job.protocol, job.fits
+    split = "validation" if protocol.datasets[str(fit.cell.options["dataset"])].validates else "train"
+    try:
+        return Checked({"failure": _evaluate(job, fit, split, list(protocol.metrics)).get("failure")})
+    except InputError as error:
+        if split == "validation":
+            raise
+        raise InputError(
+            f"{error}\nThis was a try on the training data. Give `validation` to try on other data."
+        ) from None
 
 
 def test(job: CheckJob[CompareProtocol]) -> Checked:
@@ -43,9 +57,8 @@ def _evaluate(
         return {"metrics": {}, "failure": failure}
     metrics = dict(_numbers(_written(PROJECT / _METRICS)))
     if missing := [name for name in needed if name not in metrics]:
-        raise InputError(
-            f"the evaluation command wrote no number for {missing[0]!r}. It wrote: {', '.join(metrics)[:400] or 'none'}"
-        )
+        wrote = ", ".join(metrics)[:400] or "none"
+        raise InputError(f"the evaluation command wrote no number for {missing[0]!r}. It wrote: {wrote}")
     return {"metrics": {name: metrics[name] for name in list(dict.fromkeys([*needed, *metrics]))[:MAX_METRICS]}}
 
 

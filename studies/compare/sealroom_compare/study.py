@@ -28,6 +28,6 @@ COMPARE = Study(
     label="sealroom_compare.data:label",
     fit="sealroom_compare.fit:fit",
     score="sealroom_compare.score:score",
-    checks={"test": "sealroom_compare.score:test"},
+    checks={"dry_run": "sealroom_compare.score:dry_run", "test": "sealroom_compare.score:test"},
     trainer_view=Frozen,
 )

@@ -9,10 +9,12 @@ import gc
 import io
 import os
 import random
+import re
 import runpy
 import sys
 import threading
 import traceback
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
@@ -22,6 +24,11 @@ from sealroom.author import script_imports
 NAMES = ("python", "python3")
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "sklearn", "torch", "torchvision", "transformers")
+
+# A library reads its variables as it is imported. PYTHONHASHSEED, which many scripts set, does nothing by then.
+_SETS_A_VARIABLE = re.compile(
+    r"""\benviron(\[(?!["']PYTHONHASHSEED)[^]]*\]\s*\+?=(?!=)|\s*\|=|\.(setdefault|update|pop)\b)|\bputenv\b"""
+)
 
 # What divergence, a bad setting or a lack of memory raises. Any other exception is a fault in the script.
 _OUTCOMES = (ArithmeticError, AssertionError, MemoryError, RuntimeError, ValueError)
@@ -35,13 +42,14 @@ def preload() -> None:
                 import_module(name)
 
 
-def can_run(command: list[str]) -> bool:
-    """Whether this is Sealroom's own Python, with no option that only a new interpreter could honour."""
+def can_run(command: list[str], scripts: Iterable[str]) -> bool:
+    """Whether this is Sealroom's own Python, with no option or variable that only a new interpreter could honour."""
     arguments = _arguments(command)
     return (
         command[0] in NAMES
         and bool(arguments)
         and (arguments[0][:1] != "-" or (arguments[0] == "-m" and len(arguments) > 1))
+        and not any(map(_SETS_A_VARIABLE.search, scripts))
     )
 
 

@@ -15,6 +15,7 @@ from sealroom_compare.commands import filled
 from sealroom_compare.overlap import refuse_overlap
 from sealroom_compare.protocol import Splitting
 from sealroom_compare.splitting import split_table
+from sealroom_compare.warm_python import can_run
 
 SECOND_CLAIM = '[[claims]]\nmetric = "accuracy"\nbetter = "linear"\nthan = "network"\n'
 
@@ -108,6 +109,39 @@ def test_a_shared_row_is_found_in_narrow_and_repetitive_tables(tmp_path, rows, c
             (folder / name).touch()
     with pytest.raises(InputError, match=r"row 1 of test/test/rows\.csv is the same as row 20 of train"):
         refuse_overlap(splits)
+
+
+@pytest.mark.parametrize("name", ["text.txt", "text.txt.gz", "too-large.csv"])
+def test_a_shared_line_is_found_but_headings_and_set_phrases_may_repeat(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("sealroom_compare.overlap.MAX_TABLE_BYTES", 0)
+    common = ["A header that is long enough to be an example", "= History =", "-" * 60]
+    common += ["All rights in this article are reserved by its author."] * 2
+    lines = [f"This is the sentence with the number {n}, and no other." for n in range(9)]
+    splits = {split: tmp_path / f"{split}-{name}" for split in ("train", "test")}
+
+    def write(split, part, end):
+        data = end.join([*common, *part]).encode()
+        splits[split].write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+
+    write("train", lines[:5], "\n")
+    write("test", lines[5:], "\r\n")
+    refuse_overlap(splits)
+    write("test", lines[4:], "\r\n")
+    with pytest.raises(InputError, match=r"line 6 of test/\S+ is the same as line 10 of train/"):
+        refuse_overlap(splits)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_warm"),
+    [
+        ('os.environ["HF_HUB_OFFLINE"]="1"', False),
+        ('environ.setdefault("OMP_NUM_THREADS", "2")', False),
+        ('os.environ["PYTHONHASHSEED"] = str(seed)', True),
+        ('if os.environ["HOME"] == os.environ.get("PWD"): ...', True),
+    ],
+)
+def test_a_script_that_sets_a_variable_gets_a_new_interpreter(line, is_warm):
+    assert can_run(["python", "train.py"], ["import torch", line]) == is_warm
 
 
 def test_labels_may_repeat_but_images_may_not(tmp_path):

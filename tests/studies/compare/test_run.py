@@ -202,9 +202,46 @@ print("given", sys.argv[-1], arguments.data)
 
 
 @slow
-@pytest.mark.parametrize("fault", ["raise RuntimeError", "np.mean = lambda _: 1e200"])
-def test_a_run_without_any_test_score_gets_no_verdict(comparison, fault):
-    without_search(comparison).edit("evaluate.py", "\nx, y", f"\n{fault}\nx, y")
+def test_a_run_without_any_test_score_gets_no_verdict(comparison):
+    without_search(comparison).edit("evaluate.py", "\nx, y", "\nnp.mean = lambda _: 1e200\nx, y")
     comparison.edit("study.toml", "seeds = 3", "seeds = 2").edit("study.toml", "by = 0.05", "if_failed = 0.5")
     assert "no evaluation on the test data gave a finite score" in comparison.run(expect=1).stderr
     assert comparison.status()["verdict"] is None
+
+
+@slow
+@pytest.mark.parametrize("data", ["searched", "validation", "no validation"])
+def test_a_misspelt_metric_is_found_before_the_freeze(comparison, data):
+    if data != "searched":
+        without_search(comparison)
+    if data == "no validation":
+        comparison.edit("study.toml", "validation = 0.2", "validation = 0")
+    second = '[[claims]]\nmetric = "acuracy"\nbetter = "linear"\nthan = "network"\n'
+    said = comparison.edit("study.toml", "by = 0.05\n", "by = 0.05\n" + second).run(expect=2).stderr
+    assert "no number for 'acuracy'. It wrote: accuracy" in said
+    assert ("on the training data" in said) == (data == "no validation")
+    assert not events(comparison.folder, "freeze")
+    if data == "no validation":
+        comparison.edit("study.toml", "acuracy", "accuracy").sealroom("amend", comparison.folder, "--reason", "A typo")
+        comparison.run()
+        assert len(events(comparison.folder, "fit_start")) == 6
+
+
+@slow
+def test_an_evaluation_may_fail_on_a_seed_but_not_on_a_whole_arm(comparison):
+    failing = '\nassert model["bias"].size or "1" in sys.argv[4:]\nx, y'
+    without_search(comparison).edit("evaluate.py", "\nx, y", failing).edit("evaluate.py", "argv[1:]", "argv[1:4]")
+    said = comparison.edit("study.toml", "by = 0.05", "if_failed = 0").run(expect=1).stderr
+    assert "no model of linear could be evaluated: the command raised AssertionError" in said
+    assert not events(comparison.folder, "freeze")
+    comparison.edit("study.toml", "{metrics}", "{metrics} {seed}")
+    comparison.sealroom("amend", comparison.folder, "--reason", "Give the seed")
+    comparison.run()
+    assert comparison.status()["results"]["claims"][0]["failed_seeds"] == 2
+
+
+@slow
+def test_debug_runs_a_script_whose_variables_come_before_its_imports(comparison):
+    first = 'import os, sys\nos.environ["NPY_SETTING"] = "1"\nassert "numpy" not in sys.modules\nimport argparse'
+    said = comparison.edit("train.py", "import argparse", first).sealroom("debug", "study.toml")
+    assert '"accuracy"' in said.stdout

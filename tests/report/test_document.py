@@ -114,11 +114,12 @@ def test_back_and_reload_keep_the_slider_with_its_plots_and_what_was_unfolded(pa
     page.goto(illustrated)
     page.fill(".scrubber input", "250")
     page.click("#protocol summary >> text=training")
-    page.wait_for_timeout(50)
+    page.wait_for_function("() => history.state?.open['protocol/training']")
     page.goto((toy_run / "report.html").as_uri())
     for come_back in page.go_back, page.reload:
         come_back()
-        assert (page.input_value(".scrubber input"), text(page, ".scrubber label b")) == ("250", "Round 251")
+        page.wait_for_selector(".scrubber label b:has-text('Round 251')")  # The page's script may not have run yet.
+        assert page.input_value(".scrubber input") == "250"
         assert page.locator(".cursor").first.get_attribute("transform") == "translate(250)"
         assert text(page, "#protocol details[open] > summary") == "training"
 

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,10 @@ from sealroom._base.errors import JobError
 from sealroom._base.text import duration, figure
 from sealroom.evaluation.changes import rows_of
 from sealroom.report.blocks import Scrubber, Table, Track
+from sealroom.report.defaults import dots
 from sealroom.report.layout import lay_out
+from sealroom.report.plots import house_style
+from sealroom.report.render import render
 from sealroom.report.terms import Glossary
 from sealroom.report.tracks import draw_track
 
@@ -73,6 +77,29 @@ def test_any_values_make_a_valid_path(values, kind):
 def test_a_line_breaks_at_a_gap():
     (trace,) = draw_track(Track("", {"a": [0, 2, math.nan, 1]})).traces
     assert trace.path == "M0.5 98.0h0L1.5 2.0M3.5 50.0h0"
+
+
+def test_a_table_shows_numpys_numbers_as_pythons_and_a_hash_whole():
+    rows = (["a" * 64, np.float32(1 / 3), np.True_] for _ in range(2))
+    shown = render("blocks/table.html", block=Table(title="", columns=["b" * 64, "Share", "Met"], rows=rows))
+    assert shown.striptags().split() == ["b" * 64 + "ShareMet", *["a" * 64 + "0.3333yes"] * 2]
+
+
+def test_one_pattern_of_criteria_may_stand_without_its_list():
+    table = Table(title="", columns=[], rows=[], criteria="depth_*")
+    assert (table.shows("depth_8"), table.shows("margin")) == (True, False)
+
+
+@pytest.mark.filterwarnings("error")
+def test_long_names_leave_room_for_the_dots():
+    with house_style():
+        axes = dots({letter * 80: [1, 10**400, math.nan] for letter in "ab"})
+        axes.figure.draw_without_rendering()
+    first, second = (label.get_window_extent() for label in axes.get_xticklabels())
+    assert 0 <= first.x0 < first.x1 < second.x0 < second.x1 <= axes.figure.bbox.x1
+    assert first.y0 >= 0
+    assert axes.bbox.height > 2 * axes.figure.dpi
+    assert axes.get_xticklabels()[0].get_text().endswith("(2 without a value)")
 
 
 def test_ragged_data_is_refused():

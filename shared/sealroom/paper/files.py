@@ -3,11 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-
-import numpy as np
 
 from sealroom._base.atomic import write_atomically
 from sealroom._base.encoding import sha256
@@ -17,10 +15,8 @@ from sealroom.paper.drawings import drawings_of
 from sealroom.paper.latex import PREAMBLE, escaped, latex_of
 from sealroom.paper.spreadsheet import csv_of
 from sealroom.paper.tables import Tables, criteria_table, score_tables
-from sealroom.report import defaults
 from sealroom.report.blocks import Block, Plot, Table
-from sealroom.report.plots import house_style
-from sealroom.study.definition import function
+from sealroom.report.figures import blocks_of
 
 PREVIEW = "preview.tex"
 WRITTEN = ".sealroom-paper"
@@ -89,16 +85,11 @@ def paper_of(evidence: Evidence) -> Paper:
     for tables in (criteria_table(decision.criteria), *score_tables(evidence)):
         paper.add_table(tables)
     try:
-        with house_style():
-            draw = function(evidence.study.figures) if evidence.study.figures else defaults.figures
-            for block in draw(evidence.protocol, evidence):
-                if isinstance(block, Plot):
-                    paper.add_plot(block)
-                elif isinstance(block, Table):
-                    rows = [
-                        [each.item() if isinstance(each, np.generic) else each for each in row] for row in block.rows
-                    ]
-                    paper.add_table(Tables(table := replace(block, rows=rows), table))
+        for block in blocks_of(evidence):
+            if isinstance(block, Plot):
+                paper.add_plot(block)
+            elif isinstance(block, Table):
+                paper.add_table(Tables(block, block))
     except Exception as fault:
         paper.fault = fault
     verdict = f"Verdict: {decision.verdict} (standing: {evidence.standing}). {decision.explanation}"

@@ -9,6 +9,7 @@ from sealroom.evaluation.evidence import Evidence
 from sealroom.evaluation.next_steps import plan_if_known
 from sealroom.report.blocks import Table
 from sealroom.report.defaults import scored_cells
+from sealroom.report.figures import recorded_scores
 from sealroom.study.criteria import Criterion, shown
 from sealroom.study.plan import Check, Fit
 
@@ -44,12 +45,10 @@ def criteria_table(criteria: Sequence[Criterion]) -> Tables:
 def score_tables(evidence: Evidence) -> Iterator[Tables]:
     """The scores of the fits, and a table for each check that scores one fit at a time, as on a holdout."""
     if not (plan := plan_if_known(evidence)):
-        scores = sorted(evidence.revision.scores.items())
-        rows = [{"id": fit, "score": evidence.document(scored.report)} for fit, scored in scores]
-        rows += [
-            {"id": fit, "failure": failed.cause}
-            for fit, failed in evidence.revision.failed_jobs.items()
-            if failed.final
+        failed = evidence.revision.failed_jobs
+        rows = [
+            {"id": fit, "failure": failed[fit].cause} if fit in failed else {"id": fit, "score": score}
+            for fit, score in recorded_scores(evidence).items()
         ]
         yield from [_scores("Scores", rows)] if rows else []
         return

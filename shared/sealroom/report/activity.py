@@ -27,11 +27,6 @@ class Activity:
     """The first refusals and failures."""
     setback_counts: Counter[str] = field(default_factory=Counter)
 
-    @property
-    def began(self) -> datetime | None:
-        """When the current protocol was registered."""
-        return self.registered[-1] if self.registered else None
-
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> Self:
         activity = cls()

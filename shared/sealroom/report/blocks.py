@@ -5,7 +5,8 @@ docs/reports.md has an example.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any, Literal
 
 from sealroom._base.errors import JobError
 
@@ -25,6 +26,10 @@ class Block:
     criteria: Sequence[str] = ()
     """The names of the criteria that it shows, which then link to it. `*` stands for any text, as in `depth_*`."""
 
+    def shows(self, criterion: str) -> bool:
+        patterns = [self.criteria] if isinstance(self.criteria, str) else self.criteria
+        return any(fnmatchcase(criterion, pattern) for pattern in patterns)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Note(Block):
@@ -41,8 +46,14 @@ class Table(Block):
     """Floats are shown to four significant digits. For any other form, give strings."""
 
     def __post_init__(self) -> None:
+        # NumPy's and torch's numbers become Python's, and rows that can be read only once are kept.
+        object.__setattr__(self, "rows", [list(map(_plain, row)) for row in self.rows])
         if any(len(row) != len(self.columns) for row in self.rows):
             raise JobError(f"each row of the table {self.title!r} needs {len(self.columns)} values")
+
+
+def _plain(cell: Any) -> Any:
+    return cell.tolist() if hasattr(cell, "tolist") else cell
 
 
 @dataclass(frozen=True, kw_only=True)

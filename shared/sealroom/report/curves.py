@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from sealroom._base.errors import EvidenceError
 from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger.curves import MAX_POINTS, MAX_SERIES, MAX_SERIES_NAME, Curves, Point, thinned
 from sealroom.report.blocks import PALETTE
@@ -32,7 +33,7 @@ def curve_charts(evidence: Evidence, live: Mapping[str, Curves]) -> list[Chart]:
     shown = dict(islice(live.items(), len(PALETTE)))
     for fit in reversed(evidence.revision.fits.values()):
         if fit.curves and len(shown) < len(PALETTE):
-            with suppress(ValidationError):
+            with suppress(EvidenceError, ValidationError):  # The page names a damaged file beside the verdict.
                 shown[fit.id] = Curves.model_validate_json(evidence.read(fit.curves))
     return charts_of(shown)
 
@@ -72,17 +73,25 @@ def _chart(name: str, series: Mapping[str, list[Point]], colours: Mapping[str, s
     values = [value for points in series.values() for _, value in points if value is not None] or [0.0]
     across, up = (min(steps), max(steps)), (min(values), max(values))
 
-    def path(points: list[Point]) -> str:
-        moves, after_gap = [], True
-        for step, value in points:
-            if value is not None:
-                place = f"{_place(step, across):.2f} {100 - _place(value, up):.2f}"
-                moves.append(f"M{place}h0" if after_gap else f"L{place}")  # "h0" shows a lone point as a dot.
-            after_gap = value is None
-        return "".join(moves)
+    def line(fit: str, points: list[Point]) -> Line:
+        return Line(
+            fit, colours[fit], path_of(((_place(step, across), value) for step, value in points), up), points[-1][1]
+        )
 
-    return Chart(name, across, up, [Line(fit, colours[fit], path(each), each[-1][1]) for fit, each in series.items()])
+    return Chart(name, across, up, [line(fit, points) for fit, points in series.items()])
+
+
+def path_of(points: Iterable[Point], bounds: tuple[float, float]) -> str:
+    """A line through the points, whose values are scaled to the box's height. None leaves a gap."""
+    moves, after_gap = [], True
+    for x, value in points:
+        if value is not None:
+            place = f"{round(x, 2)} {100 - _place(value, bounds):.1f}"
+            moves.append(f"M{place}h0" if after_gap else f"L{place}")  # "h0" shows a lone point as a dot.
+        after_gap = value is None
+    return "".join(moves)
 
 
 def _place(value: float, bounds: tuple[float, float]) -> float:
-    return 2 + 96 * (value - bounds[0]) / ((bounds[1] - bounds[0]) or 1)
+    low, high = bounds[0] / 2, bounds[1] / 2  # Halved, so that their difference cannot overflow.
+    return 2 + 96 * ((value / 2 - low) / ((high - low) or 1))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from importlib.util import find_spec
-from itertools import count, islice
+from itertools import islice
+from typing import Any
 
 from markupsafe import Markup
 
@@ -23,19 +23,13 @@ MAX_SCORE_ROWS, MAX_SCORE_COLUMNS = 40, 6
 @dataclass
 class Drawn:
     block: Block
+    kind: str
     body: Markup
     number: int | None = None
     """A note has none."""
 
-    @property
-    def kind(self) -> str:
-        return next(kind.__name__.lower() for kind in (Plot, Scrubber, Table, Note) if isinstance(self.block, kind))
-
     def shows(self, criterion: Criterion) -> bool:
-        return not isinstance(self.block, Note) and any(fnmatchcase(criterion.name, p) for p in self.block.criteria)
-
-    def among(self, criteria: Sequence[Criterion]) -> list[Criterion]:
-        return list(filter(self.shows, criteria))
+        return self.kind != "note" and self.block.shows(criterion.name)
 
 
 @dataclass
@@ -43,6 +37,8 @@ class Figures:
     blocks: list[Drawn] = field(default_factory=list)
     lead: Drawn | None = None
     """The first that shows a criterion which decided the verdict. It is Figure 1, and opens the report."""
+    in_lead: list[Criterion] = field(default_factory=list)
+    """The deciding criteria that it shows."""
     fault: Exception | None = None
     """What stopped the study's function. The blocks before it are kept."""
     absent: str = ""
@@ -65,44 +61,43 @@ def figures_of(evidence: Evidence, deciding: Sequence[Criterion] = (), *, absent
         return Figures()
     figures = Figures(absent=absent if not evidence.source or "figures" in evidence.source.parts else "")
     try:
-        for block in () if absent else _blocks_of(evidence):
-            figures.blocks.append(draw(block))
+        for block in () if absent else blocks_of(evidence):
+            figures.blocks.append(_draw(block))
     except ModuleNotFoundError as missing:
         figures.fault = InputError(f"drawing them needs {missing.name}, which is not installed")
     except Exception as fault:
         figures.fault = fault
     if not figures.blocks:
         with suppress(EvidenceError):  # The page says so beside the verdict.
-            figures.blocks += map(draw, _scores(evidence))
+            figures.blocks += map(_draw, _scores(evidence))
     figures.lead = next((drawn for criterion in deciding for drawn in figures.showing(criterion)), None)
+    figures.in_lead = list(filter(figures.lead.shows, deciding)) if figures.lead else []
     figures.blocks.sort(key=lambda drawn: drawn is not figures.lead)
-    for drawn, number in zip((drawn for drawn in figures.blocks if drawn.kind != "note"), count(1)):
+    for number, drawn in enumerate((drawn for drawn in figures.blocks if drawn.kind != "note"), 1):
         drawn.number = number
     return figures
 
 
-def draw(block: object) -> Drawn:
+def _draw(block: object) -> Drawn:
+    parts: dict[str, Any]
     match block:
         case Plot():
-            from sealroom.report.plots import draw_legend, draw_panels, house_style
+            from sealroom.report.plots import draw_legend, draw_panels
 
-            with house_style():
-                body = render("blocks/plot.html", block=block, legend=draw_legend(block), panels=draw_panels(block))
+            kind, parts = "plot", {"legend": draw_legend(block), "panels": draw_panels(block)}
         case Scrubber():
             from sealroom.report.tracks import draw_track
 
-            body = render("blocks/scrubber.html", block=block, tracks=map(draw_track, block.tracks))
-        case Table():
-            body = render("blocks/table.html", block=block)
-        case Note():
-            body = render("blocks/note.html", block=block)
+            kind, parts = "scrubber", {"tracks": map(draw_track, block.tracks)}
+        case Table() | Note():
+            kind, parts = "table" if isinstance(block, Table) else "note", {}
         case _:
             raise JobError(f"figures must yield a Plot, Scrubber, Table or Note, not {type(block).__name__}")
-    return Drawn(block, body)
+    return Drawn(block, kind, render(f"blocks/{kind}.html", block=block, **parts))
 
 
-def _blocks_of(evidence: Evidence) -> Iterator[object]:
-    """The study's blocks. One that has none gets the default plots, where Matplotlib is installed."""
+def blocks_of(evidence: Evidence) -> Iterator[object]:
+    """The study's blocks, or the default plots if it has none. The house style holds until the last has been drawn."""
     if (own := evidence.study.figures) or find_spec("matplotlib"):
         from sealroom.report.plots import house_style
 
@@ -110,14 +105,19 @@ def _blocks_of(evidence: Evidence) -> Iterator[object]:
             yield from function(own or "sealroom.report.defaults:figures")(evidence.protocol, evidence)
 
 
+def recorded_scores(evidence: Evidence) -> dict[str, Any]:
+    """Each fit's score by its ID, or None if it failed for good. This needs no installed study."""
+    revision = evidence.revision
+    scores = {fit: evidence.document(scored.report) for fit, scored in revision.scores.items()}
+    scores |= {fit: score for fit, score in evidence.owner_reports.items() if fit in revision.fits}
+    scores |= {fit: None for fit in revision.failed_jobs if revision.final_failure(fit)}
+    return dict(sorted(scores.items()))
+
+
 def _scores(evidence: Evidence) -> Iterator[Table]:
     """The single values in the fits' scores, if they have any."""
-    revision, owned = evidence.revision, evidence.owner_reports
-    scores = sorted({*revision.scores, *(owned.keys() & revision.fits.keys())})
-    rows = {
-        fit: single_values(owned.get(fit) or evidence.document(revision.scores[fit].report))
-        for fit in scores[:MAX_SCORE_ROWS]
-    }
+    scores = recorded_scores(evidence)
+    rows = {fit: single_values(score) for fit, score in islice(scores.items(), MAX_SCORE_ROWS)}
     if columns := list(islice({name: None for row in rows.values() for name in row}, MAX_SCORE_COLUMNS)):
         more = f" These are the first {len(rows)} of {len(scores):,}." if len(rows) < len(scores) else ""
         yield Table(

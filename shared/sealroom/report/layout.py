@@ -84,6 +84,6 @@ def _as_table(rows: dict[str, Any], may_turn: bool) -> Table | None:
     if not all(_is_flat(cell) for row in rows.values() for cell in row.values()):
         return None
     if may_turn and len(columns) > max(len(rows), 6):
-        turned = [[column, *(row[column] for row in rows.values())] for column in columns]
-        return Table(title="", columns=["", *rows], rows=turned)
-    return Table(title="", columns=["", *columns], rows=[[key, *map(row.get, columns)] for key, row in rows.items()])
+        rows, columns = {column: {key: row[column] for key, row in rows.items()} for column in columns}, rows
+    cells = [[heading(key), *map(row.get, columns)] for key, row in rows.items()]
+    return Table(title="", columns=["", *map(heading, columns)], rows=cells)

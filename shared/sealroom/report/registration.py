@@ -3,13 +3,18 @@
 import ast
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from sealroom._base.errors import SealroomError
 from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger.state import Revision
 from sealroom.study.definition import function, module_of
 from sealroom.study.plan import Check, Domain, Fit, Freeze
+
+_OTHER_WORK: dict[type, str] = {
+    Check: "The check {}",
+    Domain: "The dataset {}",
+    Freeze: "Development closes, and confirmation may begin",
+}
 
 
 @dataclass
@@ -24,7 +29,7 @@ class PlannedStage:
 class Registration:
     evidence: Evidence
 
-    @cached_property
+    @property
     def plan(self) -> tuple[list[PlannedStage], bool]:
         """The stages that can be told without any result, and whether the plan goes on beyond them."""
         evidence, stages = self.evidence, []
@@ -33,15 +38,10 @@ class Registration:
             for stage in function(evidence.study.plan)(evidence.protocol, before):
                 stages.append(planned := PlannedStage(stage.title))
                 for cell in stage.cells:
-                    match cell:
-                        case Fit():
-                            planned.fits[cell.arm].append(cell)
-                        case Check() | Domain():
-                            planned.other_work.append(
-                                f"The {'check' if isinstance(cell, Check) else 'dataset'} {cell.id}"
-                            )
-                        case Freeze():
-                            planned.other_work.append("Development closes, and confirmation may begin")
+                    if isinstance(cell, Fit):
+                        planned.fits[cell.arm].append(cell)
+                    else:
+                        planned.other_work.append(_OTHER_WORK[type(cell)].format(cell.id))
         except (SealroomError, LookupError, ValueError):
             return stages, True
         return stages, False

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from sealroom._base import text
+from sealroom._base.text import counted, duration, figure, grouped, moment, verbatim
 from sealroom.evaluation.changes import rows_of
 from sealroom.report.criteria import by_kind
 from sealroom.report.curves import curve_charts
 from sealroom.report.layout import around_hashes, heading, lay_out, numeric_columns, without
-from sealroom.report.sentences import charges_in, sentence_of
+from sealroom.report.sentences import amounts, sentence_of
 from sealroom.report.terms import Glossary
 from sealroom.study.criteria import shown
 
@@ -85,18 +85,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = (asset, security_policy, sections_of, Glossary, sentence_of, charges_in)
-    for helper in (*page, by_kind, curve_charts, lay_out, numeric_columns, rows_of, shown, without):
-        environment.globals[helper.__name__] = helper
-    for form in (
-        around_hashes,
-        heading,
-        text.figure,
-        text.verbatim,
-        text.grouped,
-        text.counted,
-        text.duration,
-        text.moment,
-    ):
-        environment.filters[form.__name__] = form
+    page = (asset, security_policy, sections_of, Glossary, sentence_of, amounts)
+    helpers = (*page, by_kind, curve_charts, lay_out, numeric_columns, rows_of, shown, without)
+    filters = (around_hashes, heading, figure, verbatim, grouped, counted, duration, moment)
+    environment.globals |= {helper.__name__: helper for helper in helpers}
+    environment.filters |= {form.__name__: form for form in filters}
     return environment

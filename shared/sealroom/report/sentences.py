@@ -1,6 +1,6 @@
 """An entry in plain words: one sentence for each kind of event, and its fields under readable names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -113,7 +113,11 @@ def sentence_of(statement: Statement) -> str:
 
 
 def charges_in(statement: Statement) -> str:
-    return ", ".join(f"{amount:,} {unit}" for unit, amount in sorted(statement.charges.items()))
+    return amounts(statement.charges)
+
+
+def amounts(charges: Mapping[str, int]) -> str:
+    return ", ".join(f"{amount:,} {unit}" for unit, amount in sorted(charges.items()))
 
 
 def fields_of(statement: Statement) -> Iterator[Field]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sealroom._base.text import figure
 from sealroom.report.blocks import PALETTE, Track
+from sealroom.report.curves import path_of
 
 Values = NDArray[np.float64]
 
@@ -51,15 +52,8 @@ def _reading(value: float, track: Track) -> str:
 
 
 def _lines(table: Values, low: float, high: float) -> Iterator[str]:
-    for values in table:
-        heights = 98 - 96 * (values - low) / ((high - low) or 1)
-        after_gap = np.isnan(np.r_[np.nan, values[:-1]])
-        # "h0" gives a point between two gaps a length, so that it shows as a dot.
-        yield "".join(
-            f"M{step}.5 {y:.1f}h0" if after_gap[step] else f"L{step}.5 {y:.1f}"
-            for step, y in enumerate(heights)
-            if not np.isnan(y)
-        )
+    for values in table.tolist():
+        yield path_of(((step + 0.5, None if np.isnan(y) else y) for step, y in enumerate(values)), (low, high))
 
 
 def _shares(table: Values) -> Iterator[str]:

@@ -96,6 +96,13 @@ def test_the_templates_run_opens(unpack):
     sealroom("verify", "bundle.zip", *TRUST)
 
 
+def test_a_run_on_stock_pytorch_goes_on_without_compiling_kernels(unpack):
+    unpack("template")
+    sealroom("amend", "run", "released-template", "--reason", "Put the code on record")
+    assert "Verdict: GO" in sealroom("run", "released-template", "--dir", "run", SEALROOM_CACHE="cold").stdout
+    assert not any(Path("cold").rglob("*"))
+
+
 def test_the_template_runs_unedited(unpack):
     unpack("template")
     sealroom("run", "released-template", "--dir", "new")

@@ -9,6 +9,7 @@ from sealroom_cli.run.request import RunRequest
 
 
 def on_this_machine(request: RunRequest, folder: RunFolder, work: Work, mode: RunMode) -> None:
-    prepare_kernels(request.protocol)
+    if request.study_source:  # Otherwise the evidence is being mended, and no job runs.
+        prepare_kernels(request.protocol, request.portable_mode)
     enter_allocation(canonical=request.canonical)
     with_services(request, folder, work, mode, watched=True)

@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from sealroom._base.encoding import by_digest, differing_keys, json_bytes, sha256
 from sealroom._base.errors import InputError
+from sealroom._base.portable_mode import Mode
 from sealroom._base.user_files import read_at_most
 from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger.events import FORMAT, Opened, Registered
@@ -38,6 +39,8 @@ class RunRequest:
 
     study_source: Source | None = None
     """The study's code, once `with_source` has read it."""
+    portable_mode: Mode | None = None
+    """How the run's jobs compute, if it has begun. One of format 1 stays on stock PyTorch."""
     scripts: Mapping[str, dict[str, str]] = field(default_factory=dict)
     """The text of the scripts that the protocol names, by part and path."""
     superseded: bool = False
@@ -96,9 +99,8 @@ class RunRequest:
             }
             for role, access in accesses.items()
         }
-        return replace(
-            self, study_source=take_snapshot(self.protocol, paths, self.scripts, evidence.source if evidence else None)
-        )
+        source = take_snapshot(self.protocol, paths, self.scripts, evidence.source if evidence else None)
+        return replace(self, study_source=source)
 
     @property
     def name(self) -> str:
@@ -175,7 +177,7 @@ class RunRequest:
         """This request under the version of its protocol that the run has. Refuses a run on other terms."""
         request = next((each for each in self._versions if not each._differences(evidence)), self)
         request.check_continues(evidence)
-        return request
+        return replace(request, portable_mode=evidence.portable_mode)
 
     def _differences(self, evidence: Evidence) -> list[str]:
         # Not by hash, which changes when a later version of the study gains a field with a default.

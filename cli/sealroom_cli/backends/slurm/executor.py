@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sealroom._base.errors import InputError, RefusedError
 from sealroom.evaluation.next_steps import Step
-from sealroom.sandbox.roles import RoleSandboxes
 from sealroom.service.messages import Staged, StageRequest
 from sealroom.study.resources import Resources
 from sealroom_cli.backends.local import on_this_machine
@@ -35,7 +34,7 @@ def with_job_arrays(folder: RunFolder, workers: int, needs: Resources) -> Backen
 
     def host(request: RunRequest, folder: RunFolder, work: Work, mode: RunMode) -> None:
         def work_with_jobs(conductor: Conductor) -> None:
-            conductor.run_remotely = _Dispatcher(conductor, queue, sandboxes_of(request, folder), workers).fit
+            conductor.run_remotely = _Dispatcher(conductor, queue, request, folder, workers).fit
             conductor.max_remote_fits = _max_jobs()
             work(conductor)
 
@@ -46,10 +45,13 @@ def with_job_arrays(folder: RunFolder, workers: int, needs: Resources) -> Backen
 
 
 class _Dispatcher:
-    def __init__(self, conductor: Conductor, queue: Queue, sandboxes: RoleSandboxes, workers: int) -> None:
+    def __init__(
+        self, conductor: Conductor, queue: Queue, request: RunRequest, folder: RunFolder, workers: int
+    ) -> None:
         self._conductor = conductor
         self._queue = queue
-        self._sandboxes = sandboxes
+        self._sandboxes = sandboxes_of(request, folder)
+        self._mode = request.portable_mode
         self._cores = threading.Semaphore(workers)
 
     def fit(self, step: Step) -> None:
@@ -57,7 +59,7 @@ class _Dispatcher:
             orders = self._conductor.release(step)
         if not (orders and (staged := self._stage(order := orders[0]))):
             return  # An amendment kept it, or its job finished after the last command had stopped.
-        ending = self._queue.run(partial(train_staged, self._sandboxes, staged, self._findings(order)))
+        ending = self._queue.run(partial(train_staged, self._sandboxes, staged, self._findings(order), self._mode))
         for folder in (staged, self._queue.folder):
             list(folder.iterdir())  # Or NFS may answer from its memory that the job's files are not there.
         cause = f"the fit {step.id} did not finish in Slurm job {ending.job} ({ending.state})"

@@ -10,6 +10,7 @@ from pydantic import RootModel
 from sealroom._base.atomic import write_atomically
 from sealroom._base.encoding import json_bytes
 from sealroom._base.errors import RefusedError, SealroomError, exit_on_error
+from sealroom._base.portable_mode import Mode
 from sealroom.ledger.events import Isolated, Started
 from sealroom.sandbox.confinement import mechanism
 from sealroom.sandbox.grant import Grant
@@ -28,10 +29,10 @@ Findings = RootModel[tuple[Started, Isolated]]
 
 
 @exit_on_error()
-def train_staged(sandboxes: RoleSandboxes, staged: Path, findings: Path) -> None:
+def train_staged(sandboxes: RoleSandboxes, staged: Path, findings: Path, mode: Mode | None = None) -> None:
     """Run the fit in `staged`, where its output stays. The ledger's entries on this job go to `findings`."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Slurm has ended this job."))  # submitit would carry on.
-    prepare_kernels(sandboxes.protocol)
+    prepare_kernels(sandboxes.protocol, mode)
     started = Started(allocation=enter_allocation(canonical=sandboxes.canonical))
     with (
         runtime_folders(staged) as folders,

@@ -29,6 +29,7 @@ from sealroom_cli.commands import (
     studies,
     verify,
 )
+from sealroom_cli.stopping import stop_on
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command(short_help="Put a protocol and its code on record, before any result.")(register.register)
@@ -82,6 +83,7 @@ def _fix_hash_seed() -> None:
 
 def main(commands: typer.Typer = app) -> None:
     _fix_hash_seed()
+    stop_on("SIGTERM", "SIGHUP")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing outside a worker does linear algebra.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As for stderr: a title must not be able to end a command.

@@ -5,8 +5,10 @@ import math
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
+import time
 import tomllib
 import zipfile
 from pathlib import Path
@@ -250,14 +252,35 @@ def test_a_failure_or_a_reachable_key_releases_nothing(answered):
 @slow
 @pytest.mark.parametrize(
     ("greed", "limit", "message"),
-    [("None", "--minutes=0.02", "took more than 0.02 minutes"), ("b'x' * 2**29", "--memory-gb=0.5", "held more than")],
+    [
+        ("None", "--minutes=0.02", "took more than 0.02 minutes"),
+        ("b'x' * 2**29", "--memory-gb=0.5", "held more than"),
+        ("[held.write(bytes(2**20)) for _ in range(2**9)]", "--disk-gb=0.1", "filled by over 0.1 GiB"),
+        ("os.posix_fallocate(os.memfd_create('file'), 0, 2**30)", "--memory-gb=0.8", "held more than"),
+    ],
+    ids=["time", "memory", "a file with no name", "a file in memory"],
 )
 def test_code_that_passes_the_owners_limit_is_stopped(answered, greed, limit, message):
-    answered.edit("model.py", "def score(job):\n", f"def score(job):\n    held = {greed}\n    time.sleep(600)\n")
-    answered.edit("model.py", "from pathlib", "import time\nfrom pathlib").run(expect=75)
+    greedy = f"import os, tempfile, time; held = tempfile.TemporaryFile(); more = {greed}; time.sleep(60)"
+    answered.edit("model.py", "def score(job):\n", f"def score(job):\n    {greedy}\n").run(expect=75)
     said = answered.score("--bundled-code", "--another", "-o", "second.json", limit, expect=1).stderr
     assert message in said
     assert not (answered.home / "second.json").exists()
+
+
+@slow
+def test_a_closed_terminal_leaves_no_copy_of_the_data(answered, tmp_path_factory):
+    shutil.rmtree(next(answered.home.glob("share/sealroom/owner/test-sets/*/answers")))
+    command = [*COMMAND, "score", "../run/request.zip", "--input", "points", "--bundled-code"]
+    scratch = tmp_path_factory.mktemp("scratch")
+    variables = os.environ | {"XDG_DATA_HOME": str(answered.home / "share"), "TMPDIR": str(scratch)}
+    with subprocess.Popen(["env", "--default-signal", *command], cwd=answered.home, env=variables) as process:
+        while not any(scratch.glob("sealroom-bundled-*/decoy")):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGHUP)
+        process.terminate()
+    assert (process.returncode, list(scratch.iterdir())) == (130, [])
 
 
 @slow

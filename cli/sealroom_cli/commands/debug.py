@@ -18,11 +18,8 @@ def debug(
     inputs: Inputs = None,
 ) -> None:
     """Run one fit, check or dataset in the foreground, off the record. `breakpoint()` works in the study's code."""
-    import signal
-
     from sealroom_cli.debugging import debug_cell
     from sealroom_cli.run.folder import RunFolder
     from sealroom_cli.run.request import RunRequest
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the scratch folder is removed.
     debug_cell(RunRequest.read(source, settings or [], inputs or []), cell, RunFolder(folder) if folder else None)

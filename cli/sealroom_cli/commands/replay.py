@@ -38,7 +38,6 @@ def replay(
     """Verify evidence, then regenerate, retrain and rescore it here, and compare bits."""
     import os
     import shlex
-    import signal
     import sys
 
     from sealroom._base.cpus import older_cpu_variables, usable_cpus
@@ -60,7 +59,6 @@ def replay(
         run_with_bundled_code(
             source, trust or [], inputs=inputs or [], allowed=allowed or [], replays=True, unsandboxed=unsandboxed
         )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the scratch folder is removed.
     with open_evidence(source) as stored:
         supply(stored, inputs or [])
         audit = verify_and_print(stored, trust or [])

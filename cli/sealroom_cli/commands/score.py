@@ -1,10 +1,14 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from sealroom_cli.commands.run import Workers
 from sealroom_cli.commands.verify import Trust
+
+
+def _limit(meaning: str) -> Any:
+    return typer.Option(metavar="N", min=0, max=1e6, help=f"{meaning} By default, 80% of what is free.")
 
 
 def score(
@@ -29,25 +33,14 @@ def score(
     trust: Trust = None,
     workers: Workers = None,
     minutes: Annotated[float, typer.Option(metavar="N", min=0, help="Stop the code after this long.")] = 24 * 60,
-    memory_gb: Annotated[
-        float | None,
-        typer.Option(
-            metavar="N", min=0, max=1e6, help="Stop the code above this memory. By default, 80% of what is free."
-        ),
-    ] = None,
+    memory_gb: Annotated[float | None, _limit("Stop the code above this much memory.")] = None,
+    disk_gb: Annotated[float | None, _limit("Stop the code once it has filled this much of TMPDIR's disk.")] = None,
 ) -> None:
     """Score a researcher's frozen models on your test set, and sign the metrics that their protocol declared."""
-    import signal
-
     from sealroom._base.cpus import usable_cpus
-    from sealroom._base.errors import InputError
     from sealroom_cli.owner import scoring
-    from sealroom_cli.owner.limits import Limits, spare_memory_gb
+    from sealroom_cli.owner.limits import Limits
 
-    limits = Limits(minutes, spare_memory_gb() if memory_gb is None else memory_gb)
-    if not (limits.minutes > 0 and limits.memory_gb > 0):
-        raise InputError("--minutes and --memory-gb must be numbers above 0")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the copies of the data are removed.
     scoring.score(
         request,
         data,
@@ -55,7 +48,7 @@ def score(
         trust=trust or [],
         allowed=allowed or [],
         workers=workers or usable_cpus(),
-        limits=limits,
+        limits=Limits.of(minutes, memory_gb, disk_gb),
         runs_code=bundled_code,
         another=another,
         code_folder=save_code,

@@ -26,6 +26,7 @@ from sealroom_cli.run.orphans import ending_orphans
 from sealroom_cli.run.owner_exchange import write_request
 from sealroom_cli.run.report import write_registration, write_report
 from sealroom_cli.run.request import RunRequest
+from sealroom_cli.stopping import stop_on
 from sealroom_cli.terminal import console, notices, show_summary
 
 Work = Callable[[Conductor], object]
@@ -121,7 +122,7 @@ def _conduct(
         conductor.conduct(request, workers, show, jobs=jobs)
 
     try:
-        _heed_signals()
+        stop_on("SIGUSR1")  # The batch job's warning of its time limit.
         with bars:
             backend(request, folder, work, mode)
     except KeyboardInterrupt as stop:
@@ -131,24 +132,10 @@ def _conduct(
         sys.exit(130)
 
 
-def _heed_signals() -> None:
-    """SIGTERM stops a run as Ctrl-C does. So does SIGUSR1, the batch job's warning of its time limit."""
-    heard = []
-
-    def stop(number: int, _: object) -> None:
-        heard.append(number)
-        if len(heard) == 1:  # Slurm and the batch script each send one, and the second must not cut the stop short.
-            raise KeyboardInterrupt(number)
-
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGUSR1, stop)
-
-
 def with_services(
     request: RunRequest, folder: RunFolder, work: Work, mode: RunMode = REHEARSAL, *, watched: bool = False
 ) -> None:
     """Keep the run's services up for as long as `work` takes."""
-    _heed_signals()
     with ending_orphans(), Launcher(folder) as launcher:
         isolated = launcher.start_all(request, watched=watched)
         identity = Identity.load("conductor", folder.home("conductor"), folder.public_keys)

@@ -20,7 +20,7 @@ data = {{ train = "train.txt", test = "test.txt" }}
 commands.train = "python train.py {{train}} {{out}} {{seed}} {{lead}}"
 commands.evaluate = "python evaluate.py {{data}} {{model}} {{metrics}}"
 arms = {{ a = {{ lead = 1 }}, b = {{ lead = 0 }} }}
-claims = [{{ metric = "score", better = "a", than = "b" }}]
+claims = [{{ metric = "score", better = "a", than = "b", lower_is_better = false }}]
 """
 TRAIN = """
 import sys, time

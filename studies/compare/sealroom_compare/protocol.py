@@ -25,7 +25,8 @@ _FILLED_IN = {
     "evaluate": {"train", "data", "model", "metrics", "seed", "arm", "dataset"},
 }
 _NEEDED = {"train": ("out", "seed"), "evaluate": ("data", "model", "metrics")}
-_COSTS = re.compile(r"(^| )(\w*loss|error|err|r?mse|mae|mape|nll|perplexity|ppl|wer|cer|fid|ece|brier|latency)\b")
+# A wrong guess at the direction would reverse the verdict, so any other metric's must be stated.
+_GAINS = re.compile(r"\b(acc|accuracy|f1|auc|auroc|precision|recall|bleu|m?iou|r2|reward|return)$")
 
 
 def _keeps_its_point(value: bool | int | float | str) -> bool | int | float | str:
@@ -140,7 +141,7 @@ class Claim(Frozen):
             raise ValueError("give only one of by, no_worse_by and within")
         if self.better == self.than:
             raise ValueError("better and than must be two different arms")
-        if "lower_is_better" not in self.model_fields_set and _COSTS.search(plain_name(self.metric)):
+        if "lower_is_better" not in self.model_fields_set and not _GAINS.search(plain_name(self.metric)):
             raise ValueError(f"is a lower {self.metric} better? Say so with lower_is_better = true, or false")
         return self
 

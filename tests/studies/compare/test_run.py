@@ -216,13 +216,15 @@ def test_a_misspelt_metric_is_found_before_the_freeze(comparison, data):
         without_search(comparison)
     if data == "no validation":
         comparison.edit("study.toml", "validation = 0.2", "validation = 0")
-    second = '[[claims]]\nmetric = "acuracy"\nbetter = "linear"\nthan = "network"\n'
+    second = '[[claims]]\nmetric = "tset_accuracy"\nbetter = "linear"\nthan = "network"\n'
     said = comparison.edit("study.toml", "by = 0.05\n", "by = 0.05\n" + second).run(expect=2).stderr
-    assert "no number for 'acuracy'. It wrote: accuracy" in said
+    assert "no number for 'tset_accuracy'. It wrote: accuracy" in said
     assert ("on the training data" in said) == (data == "no validation")
     assert not events(comparison.folder, "freeze")
     if data == "no validation":
-        comparison.edit("study.toml", "acuracy", "accuracy").sealroom("amend", comparison.folder, "--reason", "A typo")
+        comparison.edit("study.toml", "tset_accuracy", "accuracy").sealroom(
+            "amend", comparison.folder, "--reason", "A typo"
+        )
         comparison.run()
         assert len(events(comparison.folder, "fit_start")) == 6
 

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import sys
 
 import numpy as np
 import pytest
@@ -41,6 +42,8 @@ def read(comparison):
         ("by = 0.05", "by = 0.05\nwithin = 0.1", "give only one of"),
         ("by = 0.05", 'by = 0.05\ntest = "paired_permutation"', "with fewer than 6 seeds, no scores could decide"),
         ('metric = "accuracy"', 'metric = "val/loss"', "is a lower val/loss better?"),
+        ('metric = "accuracy"', 'metric = "bits_per_byte"', "is a lower bits_per_byte better?"),
+        ('metric = "accuracy"', 'metric = "accuracy_drop"', "is a lower accuracy_drop better?"),
         ("[[claims]]", '[search]\nmetric = "regret"\n[[claims]]', "no claim is on regret, so say whether a lower"),
         ("by = 0.05", f"by = 0.05\n{SECOND_CLAIM}lower_is_better = true", "lower_is_better differs from"),
         ("[data] ", "[data.files] ", "a dataset cannot have this name"),
@@ -95,20 +98,59 @@ MEASURES = [f"{n}.5,{n}.25,{n % 2}\n" for n in range(30)]
 PAIRS = [f"{n}.5,{n % 2}\n" for n in range(30)]
 
 
+def save(file, lines):
+    if file.suffix != ".parquet":
+        return file.write_text("".join(lines))
+    arrow, parquet = map(pytest.importorskip, ("pyarrow", "pyarrow.parquet"))
+    columns = {f"column {n}": cells for n, cells in enumerate(zip(*csv.reader(lines), strict=True))}
+    return parquet.write_table(arrow.table(columns | {"__index_level_0__": range(len(lines))}), file)
+
+
+@pytest.mark.parametrize("kind", ["csv", "txt", "parquet"])
 @pytest.mark.parametrize(
     ("rows", "copies", "beside"),
     [(SENTENCES, 1, []), (SENTENCES, 1, ["notes.txt"]), (PAIRS, 1, []), (MEASURES, 60, []), (MEASURES, 9, ["a.txt"])],
     ids=["text and label", "in a folder", "two numbers", "oversampled", "oversampled in a folder"],
 )
-def test_a_shared_row_is_found_in_narrow_and_repetitive_tables(tmp_path, rows, copies, beside):
+def test_a_shared_row_is_found_in_narrow_and_repetitive_tables(tmp_path, kind, rows, copies, beside):
     splits = {name: tmp_path / name for name in ("train", "test")}
     for folder, part in zip(splits.values(), (rows[:20] + rows[:1] * copies, rows[19:]), strict=True):
         folder.mkdir()
-        (folder / "rows.csv").write_text("".join(part))
+        save(folder / f"rows.{kind}", part)
         for name in beside:
             (folder / name).touch()
-    with pytest.raises(InputError, match=r"row 1 of test/test/rows\.csv is the same as row 20 of train"):
+    with pytest.raises(InputError, match=f"row 1 of test/test/rows.{kind} is the same as row 20 of train"):
         refuse_overlap(splits)
+    save(splits["test"] / f"rows.{kind}", rows[20:])
+    refuse_overlap(splits)
+
+
+def test_parquet_that_cannot_be_read_is_not_passed_over(tmp_path, monkeypatch):
+    splits = {name: tmp_path / f"{name}.parquet" for name in ("train", "test")}
+    save(splits["train"], MEASURES)
+    splits["test"].write_bytes(splits["train"].read_bytes()[:-9])
+    with pytest.raises(InputError, match=r"test/test\.parquet cannot be read as Parquet"):
+        refuse_overlap(splits)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(InputError, match="pip install pyarrow"):
+        refuse_overlap(splits)
+
+
+def test_a_table_is_compared_with_one_that_is_too_large_to_be_read_as_such(tmp_path, monkeypatch):
+    monkeypatch.setattr("sealroom_compare.overlap.MAX_TABLE_BYTES", 500)
+    rows = [f'"This is the sentence with the number {n}, and no other.",1\n' for n in range(30)]
+    splits = {name: tmp_path / f"{name}.csv" for name in ("train", "test")}
+    save(splits["train"], rows[:25])
+    save(splits["test"], ["text,label\n", rows[0], *rows[25:]])
+    with pytest.raises(InputError, match=r"line 2 of test/test\.csv is the same as line 1 of train/"):
+        refuse_overlap(splits)
+
+
+def test_tagged_words_may_repeat(tmp_path):
+    splits = {name: tmp_path / f"{name}.txt" for name in ("train", "test")}
+    for name, file in splits.items():
+        file.write_text(f"A\tDT\n{name}\tNN\nran\tVBD\n\nIt\tPRP\nran\tVBD\n")
+    refuse_overlap(splits)
 
 
 @pytest.mark.parametrize("name", ["text.txt", "text.txt.gz", "too-large.csv"])

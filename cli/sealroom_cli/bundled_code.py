@@ -28,6 +28,7 @@ from sealroom.audit.verify import WITHOUT_STUDY, verify
 from sealroom.evaluation.evidence import Evidence
 from sealroom.sandbox.confinement import confine
 from sealroom.sandbox.grant import Grant
+from sealroom.sandbox.linux import die_with_parent
 from sealroom.sandbox.needs import environment, libraries, packages
 from sealroom.sandbox.self_test import NETWORK_TARGETS, SelfTest
 from sealroom.study.definition import ENTRY_POINT_GROUP
@@ -145,8 +146,13 @@ def run_confined(
             errors="replace",
         ) as child:
             assert child.stdout
-            for line in child.stdout:
-                print(printable(line.rstrip("\n")), flush=True)
+            try:
+                for line in child.stdout:
+                    print(printable(line.rstrip("\n")), flush=True)
+            except BaseException:
+                child.kill()  # Or it would go on writing to the folder while that is removed.
+                child.wait()
+                raise
     return child.returncode
 
 
@@ -195,6 +201,7 @@ def _enter(terms: _Confinement) -> None:
 if __name__ == "__main__":
     import runpy
 
+    die_with_parent()
     with exit_on_error():
         _enter(confinement := _Confinement.model_validate(json.loads(sys.argv.pop(1))))
     runpy.run_module(confinement.module, run_name="__main__")

@@ -7,11 +7,13 @@ import sys
 import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
-from harness import sealroom
+from harness import COMMAND, sealroom
 from project import Project
 
 from sealroom.sandbox import landlock
+from sealroom.study.snapshot import BUNDLED_VARIABLE
 
 slow = pytest.mark.slow
 OTHER_CPU = {"ATEN_CPU_CAPABILITY": "default"}
@@ -61,6 +63,23 @@ except OSError:
     assert "REFUSED" in said
     assert "reviewer's key" not in said
     assert "\x1b" not in said
+
+
+@slow
+@pytest.mark.parametrize("stop", ["terminate", "kill"])
+def test_bundled_code_ends_with_the_command(tmp_path, stop):
+    waiting = f"import os, time\nif {BUNDLED_VARIABLE!r} in os.environ:\n    print('waiting')\n    time.sleep(30)\n"
+    (project := Project(tmp_path)).edit("__init__.py", "BAR = 0.9\n", "BAR = 0.9\n" + waiting).run()
+    command = [*COMMAND, "verify", project.export(), "--bundled-code", "--unsandboxed"]
+    with psutil.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | {"TMPDIR": str(tmp_path)}
+    ) as process:
+        assert "waiting\n" in process.stdout
+        started = process.children(recursive=True)
+        getattr(process, stop)()
+    psutil.wait_procs(started, timeout=3)
+    assert started
+    assert not [each for each in started if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
 
 
 @slow

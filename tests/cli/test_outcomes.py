@@ -109,3 +109,13 @@ def test_a_registration_runs_nothing_and_anchors_the_run_that_follows(tmp_path):
         assert digest in page
         assert digest in report
     project.sealroom("verify", "run", "--trust", "trust.txt")
+
+
+def test_figures_that_failed_are_drawn_by_the_next_run(tmp_path):
+    project, report = Project(tmp_path), tmp_path / "run" / "report.html"
+    (project.code / "slopes" / "figures.py").write_text("def figures(protocol, evidence):\n    return 1 / 0\n")
+    project.edit("__init__.py", "    fit=", '    figures="slopes.figures:figures",\n    fit=')
+    assert "the study's figures failed" in project.run().stderr
+    assert "ZeroDivisionError" in report.read_text()
+    assert "warning" not in project.edit("figures.py", "1 / 0", "[]").run().stderr
+    assert "could not all be drawn" not in report.read_text()

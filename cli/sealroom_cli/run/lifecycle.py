@@ -24,7 +24,7 @@ from sealroom_cli.run.launcher import Launcher
 from sealroom_cli.run.mode import REHEARSAL, AwaitingOwnerError, RunMode
 from sealroom_cli.run.orphans import ending_orphans
 from sealroom_cli.run.owner_exchange import write_request
-from sealroom_cli.run.report import write_registration, write_report
+from sealroom_cli.run.report import has_whole_report, write_registration, write_report
 from sealroom_cli.run.request import RunRequest
 from sealroom_cli.stopping import stop_on
 from sealroom_cli.terminal import console, notices, show_summary
@@ -45,7 +45,7 @@ def run_study(
         except AwaitingOwnerError:
             raise write_request(folder) from None
         show_summary(summarize(evidence), folder.job_log)
-        if not folder.report.exists():
+        if not has_whole_report(folder):
             write_report(folder, evidence)
         console.print(f"\nThe run is in {folder.path}\nIts report is {folder.report}", soft_wrap=True)
         mode.publish_outcome(evidence)

@@ -25,7 +25,11 @@ def write_report(folder: RunFolder, evidence: Evidence) -> None:
         notices.print(f"warning: the evidence does not match the ledger: {run.damage[0].problem}")
     elif figures.fault:
         notices.print("".join(traceback.format_exception(figures.fault)))
-        notices.print(f"warning: the study's figures failed. Fix them, delete {folder.report} and run this again.")
+        notices.print("warning: the study's figures failed. Fix them, and run this again.")
+
+
+def has_whole_report(folder: RunFolder) -> bool:
+    return folder.report.exists() and b'<p class="fault">' not in folder.report.read_bytes()
 
 
 def keep_report(folder: RunFolder, evidence: Evidence) -> None:

@@ -30,12 +30,12 @@ def _max_jobs() -> int:
 
 def with_job_arrays(folder: RunFolder, workers: int, needs: Resources) -> Backend:
     """A back end that runs the services on this machine, and sends to Slurm each fit without oracle or replicas."""
-    queue = Queue(folder.path.resolve() / "slurm", needs)
+    queue, max_jobs = Queue(folder.path.resolve() / "slurm", needs), _max_jobs()
 
     def host(request: RunRequest, folder: RunFolder, work: Work, mode: RunMode) -> None:
         def work_with_jobs(conductor: Conductor) -> None:
             conductor.run_remotely = _Dispatcher(conductor, queue, request, folder, workers).fit
-            conductor.max_remote_fits = _max_jobs()
+            conductor.max_remote_fits = max_jobs
             work(conductor)
 
         with queue:

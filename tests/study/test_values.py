@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sealroom._base.encoding import json_bytes
+from sealroom._base.encoding import exact_json, json_bytes
 from sealroom.author import Conclusion, Criterion
 from sealroom.study.values import UnstorableError, dump_value, load_value
 
@@ -20,9 +20,17 @@ def nested(leaves, keys):
     return st.recursive(leaves, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3))
 
 
-@given(nested(PLAIN | st.floats(allow_nan=False, allow_infinity=False), WORDS))
+FLOATS = st.floats(allow_nan=False, allow_infinity=False)
+
+
+@given(nested(PLAIN | FLOATS.filter(lambda number: not number.is_integer()), WORDS))
 def test_plain_json_is_stored_as_itself(value):
-    assert dump_value(value, "it") == json_bytes(value)
+    assert dump_value(value, "it") == exact_json(value) == json_bytes(value)
+
+
+@given(st.lists(FLOATS | st.integers() | st.integers(-(2**80), 2**80).map(float)))
+def test_a_number_keeps_its_type(numbers):
+    assert repr(load_value(dump_value(numbers, "it"))) == repr(numbers)
 
 
 @given(

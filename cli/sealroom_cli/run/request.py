@@ -16,7 +16,7 @@ from sealroom.ledger.state import Revision
 from sealroom.sandbox.needs import declared_paths
 from sealroom.study.definition import Project, function, load_study, study_names
 from sealroom.study.protocol import Protocol, Standing
-from sealroom.study.protocol_file import apply_settings, read_document, validate
+from sealroom.study.protocol_file import apply_settings, protocol_bytes, read_document, validate
 from sealroom.study.snapshot import MAX_SOURCE_BYTES, Source, take_snapshot
 from sealroom_cli.run.folder import RunFolder
 from sealroom_cli.run.inputs import Inputs, files_of, read_inputs
@@ -116,10 +116,14 @@ class RunRequest:
         bar = load_study(self.protocol.study).bar_to_standing
         return function(bar)(self.protocol, files_of(self.inputs)) if bar else None
 
+    @cached_property
+    def _stored_protocol(self) -> bytes:
+        return protocol_bytes(self.protocol)
+
     @property
     def event(self) -> Registered:
         return Registered(
-            protocol=sha256(json_bytes(self.protocol)),
+            protocol=sha256(self._stored_protocol),
             budgets=self.protocol.budgets,
             inputs={name: each.digest for name, each in self.inputs.items()},
             settings=self.settings,
@@ -132,7 +136,7 @@ class RunRequest:
     def artifacts(self) -> list[bytes]:
         """Those that `event` publishes."""
         source = json_bytes(self.study_source) if self.study_source else None
-        return [json_bytes(self.protocol), *filter(None, [self.code, source])]
+        return [self._stored_protocol, *filter(None, [self.code, source])]
 
     @property
     def default_folder(self) -> Path:
@@ -146,7 +150,8 @@ class RunRequest:
 
     @property
     def _own_folder(self) -> Path:
-        varied = f"-{sha256(json_bytes(self.event))[:8]}" if self.settings or (self.inputs and not self.scripts) else ""
+        event = self.event.model_copy(update={"protocol": sha256(json_bytes(self.protocol))})  # As format 1 had it.
+        varied = f"-{sha256(json_bytes(event))[:8]}" if self.settings or (self.inputs and not self.scripts) else ""
         return Path("runs", self.name + varied + ("-canonical" if self.canonical else ""))
 
     def check_inputs(self) -> None:
@@ -183,7 +188,10 @@ class RunRequest:
         # Not by hash, which changes when a later version of the study gains a field with a default.
         # The default of provenance.paths has changed, and a canonical run's code already fixes the paths.
         unfixed = {"provenance": {"paths"}}
-        documents = (each.model_dump(mode="json", exclude=unfixed) for each in (evidence.protocol, self.protocol))
+        wanted = self.protocol
+        if not evidence.keeps_floats:
+            wanted = wanted.model_validate_json(json_bytes(wanted))
+        documents = (each.model_dump(mode="json", exclude=unfixed) for each in (evidence.protocol, wanted))
         return list(differing_keys(*documents))
 
     def check_continues(self, evidence: Evidence) -> None:

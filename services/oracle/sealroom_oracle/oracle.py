@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fastapi import Response
 from pydantic import ValidationError
 
-from sealroom._base.encoding import by_digest, json_bytes, sha256
+from sealroom._base.encoding import by_digest, sha256
 from sealroom._base.errors import RefusedError, problems
 from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger.events import Answered, Released
@@ -15,7 +15,7 @@ from sealroom.service.messages import Question
 from sealroom.service.role import RoleProcess
 from sealroom.service.transfers import add_delivery_routes, add_fetch_routes
 from sealroom.workers.pool import Worker
-from sealroom.workers.task_builders import answer_task
+from sealroom.workers.task_builders import answer_task, typed_query
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Oracle:
     @staticmethod
     def _typed(evidence: Evidence, question: Question) -> bytes:
         try:
-            return json_bytes(evidence.study.query.model_validate_json(json.dumps(question.query), strict=True))
+            return typed_query(evidence, json.dumps(question.query))
         except ValidationError as error:
             raise RefusedError(f"the study declares no such query: {problems(error.errors())[0]}") from error
         except ValueError as error:

@@ -33,7 +33,7 @@ def is_number(value: Any) -> bool:
 
 
 def _agree(one: Any, other: Any) -> bool:
-    if is_number(one) and is_number(other):  # JSON writes a float that is whole as an integer.
+    if is_number(one) and is_number(other):  # Format 1 wrote a whole float as an integer.
         return (
             one == other if isinstance(one + other, int) else math.isclose(one, other, rel_tol=TOLERANCE, abs_tol=1e-12)
         )

@@ -132,14 +132,10 @@ class OracleSession(ExitStack):
         super().__init__()
         self.transcript: list[tuple[str, str]] = []
         self.charges: Counter[str] = Counter()
-        self._query = evidence.study.query
+        self.typed = partial(task_builders.typed_query, evidence)
         self._start = partial(pools.start, "oracle", task_builders.answer_task(evidence, release), release.id)
         self._worker: Worker | None = None
         self.result: Result | None = None
-
-    def typed(self, query: bytes) -> bytes:
-        """A query as the oracle records it."""
-        return json_bytes(self._query.model_validate_json(query, strict=True))
 
     def ask(self, query: bytes) -> bytes:
         self._worker = self._worker or self.enter_context(self._start())

@@ -5,7 +5,7 @@ from difflib import unified_diff
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from sealroom._base.encoding import differences, json_bytes, sha256
+from sealroom._base.encoding import differences, exact_json, sha256
 from sealroom._base.errors import EvidenceError
 from sealroom.evaluation.changes import Row, rows_of
 from sealroom.evaluation.evidence import Evidence
@@ -59,7 +59,7 @@ def changes_between(old: Evidence, new: Evidence) -> tuple[Change, ...]:
 
 def difference(changes: tuple[Change, ...]) -> bytes:
     """The artifact that an amendment publishes."""
-    return json_bytes([change.model_dump(mode="json") for change in changes])
+    return exact_json([change.model_dump(mode="json") for change in changes])
 
 
 def _terms(evidence: Evidence) -> dict[str, Any]:

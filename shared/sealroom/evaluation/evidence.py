@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
 
-from sealroom._base.encoding import json_bytes, sha256
+from sealroom._base.encoding import exact_json, sha256
 from sealroom._base.errors import EvidenceError, problems
 from sealroom._base.portable_mode import Mode
 from sealroom.ledger.documents import Decision, Manifest
@@ -36,6 +36,7 @@ class Evidence:
         self._others: dict[int, Evidence] = {}
         """What `under` has given. They all share this, so that each revision's documents are read once."""
         self._documents: dict[str, Any] = {}
+        self._manifests: dict[str, Manifest] = {}
         self._owner_reports: dict[str, dict[str, float]] = {}
 
     @classmethod
@@ -75,7 +76,7 @@ class Evidence:
     @cached_property
     def settings_sha256(self) -> str:
         """The hash of the protocol without its title and its history."""
-        return sha256(json_bytes({**self.protocol_document, "title": None, "amendments": None}))
+        return sha256(exact_json({**self.protocol_document, "title": None, "amendments": None}))
 
     @cached_property
     def common_protocol(self) -> Protocol:
@@ -106,6 +107,11 @@ class Evidence:
     def portable_mode(self) -> Mode:
         """Runs of format 1 were made on stock PyTorch, and resume and replay on it."""
         return "off" if self.opened.format == 1 else self.study.portable_mode(self.protocol)
+
+    @property
+    def keeps_floats(self) -> bool:
+        """Whether a whole float stays a float. Format 1 stored 1.0 as 1, and its runs go on so until amended."""
+        return self.opened.format > 1 or self.revision.registration.source is not None
 
     @property
     def takes_fingerprints(self) -> bool:
@@ -189,7 +195,10 @@ class Evidence:
         return self.revision.charges_by_fit.get(fit.replica_ids[0], {})
 
     def manifest(self, domain: Domain) -> Manifest:
-        return Manifest.model_validate(self.document(self._find(self.revision.datasets, domain.id, "dataset").manifest))
+        digest = self._find(self.revision.datasets, domain.id, "dataset").manifest
+        if digest not in self._manifests:
+            self._manifests[digest] = Manifest.model_validate_json(self.read(digest))
+        return self._manifests[digest]
 
     def document(self, digest: str) -> Any:
         """A JSON artifact. The value is shared between callers, so leave it unchanged."""

@@ -6,7 +6,7 @@ A revision keeps an earlier one's result if the keys are equal. A revision witho
 from collections.abc import Iterable
 from typing import Any
 
-from sealroom._base.encoding import json_bytes, sha256
+from sealroom._base.encoding import exact_json, sha256
 from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger.documents import Order
 from sealroom.study.plan import Check, Domain, Fit
@@ -51,7 +51,7 @@ def _custodians_key(evidence: Evidence, part: str, *terms: Any) -> str | None:
 
 
 def _key(evidence: Evidence, part: str, *terms: Any) -> str | None:
-    return sha256(json_bytes([part, evidence.source.parts.get(part), *terms])) if evidence.source else None
+    return sha256(exact_json([part, evidence.source.parts.get(part), *terms])) if evidence.source else None
 
 
 def _data(evidence: Evidence, domain: Domain | None) -> str | None:

@@ -2,26 +2,27 @@
 
 import operator
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AwareDatetime, Field, JsonValue, field_validator
 
-from sealroom._base.encoding import Digest, Frozen, is_none
+from sealroom._base.encoding import Digest, Exact, Frozen, is_none
 from sealroom._base.portable_mode import Mode
 from sealroom.ledger.events import CellId, FileDigests
 from sealroom.study.criteria import Conclusion
 from sealroom.study.plan import Phase
 from sealroom.study.protocol import Access, Amendment, Standing
 from sealroom.study.resources import Resources, is_unstated
+from sealroom.study.values import storable
 
 
-class Manifest(Frozen):
+class Manifest(Exact):
     """A dataset's files, grouped by who may read them."""
 
     public: FileDigests
     oracle: FileDigests
     sealed: FileDigests
-    summary: JsonValue
+    summary: Annotated[Any, *storable("the summary")]
     also_public: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
     """The sealed files and folders that the study declares to be in `public` too."""
 
@@ -30,7 +31,7 @@ class Manifest(Frozen):
         return self.public | self.oracle | self.sealed
 
 
-class BaseTask(Frozen):
+class BaseTask(Exact):
     """All that a worker learns about one job."""
 
     kind: ClassVar[str]
@@ -43,6 +44,8 @@ class BaseTask(Frozen):
     fingerprint: bool
     """Whether the receipt is to have one. Hashing the native libraries takes up to a second."""
     portable_mode: Mode = Field(default="off", exclude_if=lambda mode: mode == "off")
+    keeps_floats: bool = Field(default=False, exclude_if=operator.not_)
+    """See `Evidence.keeps_floats`."""
 
     def named_files(self) -> Iterator[tuple[str, str]]:
         """The name and hash of each file and folder that the job gets."""

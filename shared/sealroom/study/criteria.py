@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AllowInfNan, Field
 
-from sealroom._base.encoding import Frozen, is_none
+from sealroom._base.encoding import Exact, Frozen, is_none
 from sealroom.study.protocol import Name, as_written
 from sealroom.study.values import Results, plain_value, storable
 
@@ -89,7 +89,7 @@ class Criterion(Frozen):
         return _COMPARE[self.comparison](value, threshold)
 
 
-class Conclusion(Frozen):
+class Conclusion(Exact):
     """What a study's `decide` returns."""
 
     verdict: str = Field(min_length=1, max_length=80)

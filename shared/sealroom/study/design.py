@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from sealroom._base.encoding import json_bytes, sha256
+from sealroom._base.encoding import exact_json, sha256
 from sealroom._base.errors import InputError, JobError
 from sealroom.study.criteria import Conclusion, Criterion, shown, verdict_of
 from sealroom.study.plan import Domain, Fit
@@ -53,7 +53,7 @@ def _variant(arm: Mapping[str, Any], settings: Mapping[str, Any]) -> str | None:
     name = "_".join(f"{key}-{value}" for key, value in varied.items())
     if re.fullmatch(r"[A-Za-z0-9][\w.-]{0,59}", name, re.ASCII):
         return name
-    return sha256(json_bytes(varied))[:12] if varied else None
+    return sha256(exact_json(varied))[:12] if varied else None
 
 
 def conclude(criteria: Iterable[Criterion], results: Mapping[str, Any] | None = None) -> Conclusion:

@@ -9,7 +9,7 @@ from typing import Any
 import rfc8785
 from pydantic import ValidationError
 
-from sealroom._base.encoding import json_bytes
+from sealroom._base.encoding import exact_json, json_bytes
 from sealroom._base.errors import InputError, problems
 from sealroom._base.user_files import read_at_most
 from sealroom.study.definition import load_study
@@ -34,6 +34,21 @@ def installed_protocol(study: str, name: str) -> Protocol:
     """One of the protocols that an installed study ships, as its file has it."""
     definition = load_study(study)
     return validate(definition.protocol, read_document(definition.protocols[name]), name)
+
+
+def protocol_bytes(protocol: Protocol) -> bytes:
+    """A protocol as the ledger holds it: in RFC 8785, but with a point in each float that would be read as an int."""
+    stored = json_bytes(protocol)
+    read_back = protocol.model_validate_json(stored).model_dump(mode="json")
+    return exact_json(_with_lost_floats(json.loads(stored), protocol.model_dump(mode="json"), read_back))
+
+
+def _with_lost_floats(stored: Any, given: Any, read_back: Any) -> Any:
+    if isinstance(given, dict) and isinstance(read_back, dict):
+        return {key: _with_lost_floats(stored[key], given[key], read_back.get(key)) for key in given}
+    if isinstance(given, list) and isinstance(read_back, list) and len(given) == len(read_back):
+        return list(map(_with_lost_floats, stored, given, read_back))
+    return stored if repr(given) == repr(read_back) else given
 
 
 def apply_settings(document: dict[str, Any], settings: Sequence[str]) -> None:

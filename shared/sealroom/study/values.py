@@ -1,7 +1,8 @@
 """The values that a study may put in a score, a measurement, a `.json` file or a decision, and their stored form.
 
 RFC 8785 JSON has no NaN, no integers from 2**53 up, and only text for keys. Each of those is stored as an object with
-one reserved key, and is read back as what it was. Any plain JSON value is stored as itself.
+one reserved key, and is read back as what it was. Any plain JSON value is stored as itself, and a
+whole float keeps its point.
 """
 
 import dataclasses
@@ -15,10 +16,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
-from sealroom._base.encoding import json_bytes
+from sealroom._base.encoding import exact_json, json_bytes
 
 MAX_DEPTH = 100
 _READERS: dict[str, Any] = {"$float": float, "$int": int, "$items": lambda pairs: {_key(k): v for k, v in pairs}}
+_write = exact_json
 
 
 class UnstorableError(ValueError):
@@ -27,7 +29,13 @@ class UnstorableError(ValueError):
 
 def dump_value(value: Any, name: str) -> bytes:
     """A value's bytes. `name` stands for the whole value in an error."""
-    return json_bytes(stored_form(value, name))
+    return _write(stored_form(value, name))
+
+
+def store_as_format_1() -> None:
+    """Have this process write 1.0 as 1 from now on, so that a job of a format 1 run gives the bytes that it gave."""
+    global _write
+    _write = json_bytes
 
 
 def load_value(data: bytes | str) -> Any:

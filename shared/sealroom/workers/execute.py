@@ -25,7 +25,7 @@ from sealroom.study.definition import function, load_study
 from sealroom.study.files import Files
 from sealroom.study.outputs import OUTPUT_FOLDER, WEIGHTS_FILE, ReplayClass
 from sealroom.study.pretrained import model_path
-from sealroom.study.values import UnstorableError, dump_value, load_value
+from sealroom.study.values import UnstorableError, dump_value, load_value, store_as_format_1
 from sealroom.workers import tasks
 from sealroom.workers.channel import Channel, HungUpError, Tag
 from sealroom.workers.fingerprint import fix_runtime
@@ -76,6 +76,8 @@ class _Execution:
         os.environ.update(json.loads(channel.receive()[1]))
         if isinstance(self.task, Order) and self.task.resources.cores > 1:
             use_cores(self.task.resources.cores)
+        if not self.task.keeps_floats:
+            store_as_format_1()
         self.study = load_study(self.task.study)
         self.started = time.monotonic()
         if self.task.fingerprint:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from sealroom._base.encoding import Frozen, sha256
+from sealroom._base.encoding import Frozen, exact_json, json_bytes, sha256
 from sealroom._base.errors import EvidenceError, JobError
 from sealroom.evaluation.evidence import Evidence
 from sealroom.evaluation.job_keys import fit_key
@@ -28,6 +28,7 @@ def _common(evidence: Evidence, role: Role = "generator", view: type[Frozen] | N
         "pretrained_models": evidence.protocol.pretrained_models if role != "oracle" else {},
         "fingerprint": evidence.takes_fingerprints,
         "portable_mode": evidence.portable_mode,
+        "keeps_floats": evidence.keeps_floats,
     }
 
 
@@ -77,6 +78,8 @@ def order_for(evidence: Evidence, fit: Fit, replica: str, labels: "Output | None
         files=public | own,
         resources=evidence.protocol.fit_resources,
     )
+    if not evidence.keeps_floats:
+        order = Order.model_validate_json(json_bytes(order.model_dump(mode="json")))
     return order.model_copy(update={"key": fit_key(evidence, fit, order)})
 
 
@@ -93,6 +96,12 @@ def _seed_of(evidence: Evidence, fit: Fit) -> str:
 def answer_task(evidence: Evidence, release: Released) -> tasks.AnswerTask:
     truth = evidence.manifest(release.domain).oracle
     return tasks.AnswerTask(**_common(evidence, "oracle", evidence.study.oracle_view), files=truth, arm=release.arm)
+
+
+def typed_query(evidence: Evidence, query: bytes | str) -> bytes:
+    """A query as the oracle records it. Raises `ValidationError` unless it is of the study's declared type."""
+    typed = evidence.study.query.model_validate_json(query, strict=True).model_dump(mode="json")
+    return exact_json(typed) if evidence.keeps_floats else json_bytes(typed)
 
 
 def score_task(evidence: Evidence, fit: Fit, replica: str) -> tasks.ExamineTask:

@@ -48,7 +48,7 @@ class Assignments:
 
         steps, count = [step], self._steps_per_call.get((plan.stage_of.get(step), step.action), 1)
         if count > 1 and not alone and can_share(step):
-            nearby = islice(plan.due(), len(self._held) + len(self.failures) + 4 * MAX_CELLS_PER_CALL)
+            nearby = islice(plan.due(), len(self._held) + 4 * MAX_CELLS_PER_CALL)
             steps += islice((other for other in nearby if other != step and can_share(other)), count - 1)
         self._held.update(steps)
         self.running.append(assignment := Assignment(steps, list(steps)))

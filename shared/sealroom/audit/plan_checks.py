@@ -96,10 +96,7 @@ def check_plan(audit: Audit) -> str:
         if asked := evidence.revision.owner_request:
             same = request_in(evidence).jobs == tuple(step.id for step in plan.for_owner)
             audit.require(same, asked, "the owner was asked for other jobs than the plan's")
-        planned: dict[tuple[Action, str], int] = {}
-        for step, stage in plan.stage_of.items():
-            for cell_id in plan.cell(step, Fit).replica_ids if step.action == "fit" else [step.id]:
-                planned[step.action, cell_id] = stage
+        planned = {(step.action, cell): stage for step, stage in plan.stage_of.items() for cell in plan.cell_ids(step)}
         reached = 0
         for action, cell_id, event in sorted(_work(evidence.revision), key=lambda work: audit.entry(work[2]).index):
             what = f"{action} {cell_id}"

@@ -152,29 +152,17 @@ class Evidence:
 
     def scores(self, cells: Iterable[Fit | Check]) -> Scores:
         """These cells' reports as a table. A check stands for the first fit that it examines, as on a holdout."""
-        rows = Scores()
+        rows = []
         for cell in cells:
             if isinstance(cell, Check) and not cell.fits:
                 raise EvidenceError(f"{cell.id} examines no fit, so it has no row. Read it with `evidence.report`")
             fit = cell.fits[0] if isinstance(cell, Check) else cell
             failure = self.failure(fit)
             report = {} if failure else self.report(cell)
-            terms = {
-                "id": fit.id,
-                "phase": fit.domain.phase,
-                "domain": fit.domain.seed,
-                "arm": fit.arm,
-                "seed": fit.seed,
-            }
-            rows.append(
-                {
-                    **fit.options,
-                    **(report if isinstance(report, dict) else {"score": report}),
-                    **terms,
-                    "failure": failure,
-                }
-            )
-        return rows
+            own = {"id": fit.id, "phase": fit.domain.phase, "domain": fit.domain.seed, "arm": fit.arm, "seed": fit.seed}
+            columns = report if isinstance(report, dict) else {"score": report}
+            rows.append((fit.options, columns, own | {"failure": failure}))
+        return Scores.of(rows)
 
     def failure(self, fit: Fit) -> str | None:
         """Why a fit that may fail did so, or None if it finished. A failed fit has no report."""

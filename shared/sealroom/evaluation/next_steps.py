@@ -1,8 +1,11 @@
 """The next steps: a pure function of the protocol and the ledger. The conductor follows it; roles check it."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import count
 from typing import Literal, TypeVar
 
 from sealroom._base.errors import JobError, RefusedError
@@ -66,8 +69,13 @@ class PlanState:
         self._evidence = evidence
         self._owned: dict[Step, None] = {}
         self._upcoming = iter(function(evidence.study.plan)(evidence.protocol, evidence))
-        self._open: dict[Step, list[Step]] = {}
-        """The steps of the current stage that are not done, in order, each with those that it waits for."""
+        self._open: dict[Step, set[Step]] = {}
+        """The steps of the current stage that are not done, each with those that it still waits for."""
+        self._awaited_by: dict[Step, list[Step]] = {}
+        self._due: list[Step] = []
+        """The open steps that wait for none, sorted by `_place`."""
+        self._place: dict[Step, int] = {}
+        self._places = count()
         self._by_cell: dict[str, list[Step]] = {}
         self._gates: list[Step] = []
         """The current stage's steps that are about no cell. After these the plan is run again from its start."""
@@ -84,8 +92,8 @@ class PlanState:
         return [step for step in self._owned if not self._evidence.revision.final_failure(step.id)]
 
     def due(self) -> Iterator[Step]:
-        """The steps that can start now, in the plan's order."""
-        return filter(self._is_due, self._open)
+        """The steps that can start now, in the plan's order. One that has just failed goes to the end."""
+        return iter(self._due)
 
     def expect(self, step: Step) -> bool:
         """Whether a step is still to be done. One that the plan does not call for is refused."""
@@ -100,63 +108,114 @@ class PlanState:
 
     def advance(self) -> "PlanState":
         """The state after the latest entries."""
-        progress = self._evidence.revision.progress
-        touched, self._seen = progress[self._seen :], len(progress)
-        steps = dict.fromkeys([*self._gates, *(step for cell in touched for step in self._by_cell.get(cell, ()))])
-        finished = [step for step in steps if step in self._open and self._is_done(step)]
-        if not finished:
-            return self
-        if self._gates or (len(finished) == len(self._open) and not isinstance(self._upcoming, Generator)):
+        revision = self._evidence.revision
+        touched, self._seen = revision.progress[self._seen :], len(revision.progress)
+        if any(map(self._is_done, self._gates)):
             return PlanState(self._evidence)  # The plan may have read `confirmation_domains` while there were none.
-        for step in finished:
-            del self._open[step]
-        self.done.update(finished)
-        self.stages[-1] = replace(self.stages[-1], done=self.stages[-1].done + len(finished))
-        if not self._open:
-            self._unfold()
+        for step in (step for cell in touched for step in self._by_cell.get(cell, ()) if step in self._open):
+            if self._is_done(step):
+                self._finish(step)
+            elif self._is_due(step) and not revision.failed_jobs.keys().isdisjoint(self.cell_ids(step)):
+                self._drop(step)  # Otherwise each search for work would pass all the failures so far.
+                self._place[step] = next(self._places)
+                self._due.append(step)
+        if self._open or DECIDE in self.done:
+            return self
+        if not isinstance(self._upcoming, Generator):
+            return PlanState(self._evidence)
+        self._unfold()
         return self
+
+    def _finish(self, step: Step) -> None:
+        if self._is_due(step):
+            self._drop(step)
+        del self._open[step]
+        self.done.add(step)
+        self.stages[-1] = replace(self.stages[-1], done=self.stages[-1].done + 1)
+        for later in filter(self._open.__contains__, self._awaited_by[step]):
+            self._open[later].remove(step)
+            if not self._open[later]:
+                insort(self._due, later, key=self._place.__getitem__)
+
+    def _drop(self, step: Step) -> None:
+        del self._due[bisect_left(self._due, self._place[step], key=self._place.__getitem__)]
 
     def _unfold(self) -> None:
         """Take up stages until one has work left."""
         revision = self._evidence.revision
         while not self._waits_for_owner():
             if (stage := next(self._upcoming, None)) is None:
-                return self.done.add(DECIDE) if revision.decision else self._wait_at(DECIDE)
+                return self.done.add(DECIDE) if revision.decision else self._wait_for({DECIDE: set()})
             if self._evidence.standing == "canonical" and self._awaits_pilot(stage):
-                return self._wait_at(COMMIT_PILOT)
-            steps: set[Step] = set()
-            self._by_cell, self._gates = defaultdict(list), []
-            for cell in stage.cells:
-                before: list[Step] = []
-                for step, subject in _steps(cell, self._evidence):
-                    if self.cells.setdefault(step, subject) != subject:
-                        raise JobError(f"the plan gives two different cells the ID {step.id}")
-                    if step.role == "confirmer" and not isinstance(subject, Freeze) and not revision.freeze:
-                        raise JobError(
-                            f"the plan has {step.id} in or before the stage of its Freeze, and must have it after"
-                        )
-                    steps.add(step)
-                    self.stage_of.setdefault(step, len(self.stages))
-                    if is_owned := self._is_owned(step):
-                        self._owned[step] = None
-                    if self._is_done(step):
-                        self.done.add(step)
-                        continue
-                    if revision.owner_reply:
-                        raise JobError(f"the test set's owner scores once, but the plan has {step.id} after that")
-                    if is_owned:
-                        continue
-                    if step not in self._open:
-                        self._open[step] = before + [need for need in _needs(step, subject) if need in self._open]
-                        self._watch(step, subject)
-                    before = [step]
-            self.stages.append(StageProgress(stage.title, len(steps & self.done), len(steps)))
-            if self._open:
-                return None
-        return self._wait_at(TAKE_REPLY if revision.owner_request else ASK_OWNER)
+                return self._wait_for({COMMIT_PILOT: set()})
+            if left := self._take_up(stage):
+                return self._wait_for(left)
+        return self._wait_for({TAKE_REPLY if revision.owner_request else ASK_OWNER: set()})
+
+    def _take_up(self, stage: Stage) -> dict[Step, set[Step]]:
+        """Note a stage's steps. Gives those that the roles have yet to take, each with those that it waits for."""
+        revision, steps = self._evidence.revision, set()
+        left: dict[Step, set[Step]] = {}
+        for cell in stage.cells:
+            before: set[Step] = set()
+            for step, subject in _steps(cell, self._evidence):
+                if self.cells.setdefault(step, subject) != subject:
+                    raise JobError(f"the plan gives two different cells the ID {step.id}")
+                if step.role == "confirmer" and not isinstance(subject, Freeze) and not revision.freeze:
+                    raise JobError(
+                        f"the plan has {step.id} in or before the stage of its Freeze, and must have it after"
+                    )
+                steps.add(step)
+                self.stage_of.setdefault(step, len(self.stages))
+                if is_owned := self._is_owned(step):
+                    self._owned[step] = None
+                if self._is_done(step):
+                    self.done.add(step)
+                elif revision.owner_reply:
+                    raise JobError(f"the test set's owner scores once, but the plan has {step.id} after that")
+                elif not is_owned:
+                    left.setdefault(step, before)
+                    before = {step}
+        self.stages.append(StageProgress(stage.title, len(steps & self.done), len(steps)))
+        for step, needs in left.items():
+            needs.update(filter(left.__contains__, self._needs(step, left)))
+        try:
+            TopologicalSorter(left).prepare()
+        except CycleError as error:
+            circle = ", ".join(f"{step.action} {step.id}" for step in error.args[1][1:])
+            raise JobError(f"the plan has steps that wait for each other: {circle}") from None
+        return left
+
+    def _needs(self, step: Step, stage: Iterable[Step]) -> list[Step]:
+        """The steps of other cells whose results a step is given. A freeze binds all the rest of its stage."""
+        match self.cells[step]:
+            case Check(fits=fits):
+                return [Step("fit", fit.id, custodian_of(fit.domain.phase)) for fit in fits]
+            case Fit(given=str(given)) if step.action == "fit":
+                return [Step("check", given, role) for role in ("generator", "confirmer")]
+            case Freeze() if step.action == "freeze":
+                return [other for other in stage if not isinstance(self.cells[other], Freeze)]
+        return []
+
+    def _wait_for(self, steps: dict[Step, set[Step]]) -> None:
+        self._open, self._place = steps, dict(zip(steps, self._places, strict=False))
+        self._due = [step for step, needs in steps.items() if not needs]
+        self._awaited_by, self._by_cell, self._gates = defaultdict(list), defaultdict(list), []
+        for step, needs in steps.items():
+            for need in needs:
+                self._awaited_by[need].append(step)
+            if isinstance(self.cells.get(step), Freeze | None):
+                self._gates.append(step)
+            else:
+                for cell in self.cell_ids(step):
+                    self._by_cell[cell].append(step)
+
+    def cell_ids(self, step: Step) -> list[str]:
+        """The IDs under which the ledger records a step's results."""
+        return self.cell(step, Fit).replica_ids if step.action == "fit" else [step.id]
 
     def _is_due(self, step: Step) -> bool:
-        return step in self._open and not any(map(self._open.__contains__, reversed(self._open[step])))
+        return step in self._open and not self._open[step]
 
     def _is_owned(self, step: Step) -> bool:
         return (
@@ -166,16 +225,6 @@ class PlanState:
     def _waits_for_owner(self) -> bool:
         self.done.update(filter(self._is_done, (ASK_OWNER, TAKE_REPLY)))
         return TAKE_REPLY not in self.done and bool(self.for_owner)
-
-    def _watch(self, step: Step, subject: Cell) -> None:
-        if isinstance(subject, Freeze):
-            self._gates.append(step)
-        else:
-            for cell in subject.replica_ids if isinstance(subject, Fit) else [step.id]:
-                self._by_cell[cell].append(step)
-
-    def _wait_at(self, step: Step) -> None:
-        self._open, self._gates = {step: []}, [step]
 
     def _is_done(self, step: Step) -> bool:
         revision = self._evidence.revision
@@ -187,7 +236,7 @@ class PlanState:
             case "check":
                 return step.id in revision.checks
             case "fit":
-                return all(map(revision.has_outcome, self.cell(step, Fit).replica_ids))
+                return all(map(revision.has_outcome, self.cell_ids(step)))
             case "score":
                 return step.id in revision.scores or revision.final_failure(step.id) is not None
             case "commit":
@@ -220,15 +269,6 @@ def plan_if_known(evidence: Evidence) -> PlanState | None:
         return plan_of(evidence)
     except Exception:
         return None
-
-
-def _needs(step: Step, cell: Cell) -> list[Step]:
-    """The steps of other cells whose results a step is given."""
-    if isinstance(cell, Check):
-        return [Step("fit", fit.id, custodian_of(fit.domain.phase)) for fit in cell.fits]
-    if isinstance(cell, Fit) and cell.given and step.action == "fit":
-        return [Step("check", cell.given, role) for role in ("generator", "confirmer")]
-    return []
 
 
 def _steps(cell: Cell, evidence: Evidence) -> Iterator[tuple[Step, Cell]]:

@@ -111,7 +111,7 @@ Cell = Domain | Fit | Check | Freeze
 
 @dataclass(frozen=True)
 class Stage:
-    """Cells that may run side by side, started in the order given. One that is given an earlier one's files waits.
+    """Cells that may run side by side, started in the order given. One that needs another's files waits for it.
 
     A plan is a generator of stages. It is resumed only once the stage it yielded is complete, so the code after a
     `yield` can read that stage's evidence. When the plan ends, the adjudicator decides.

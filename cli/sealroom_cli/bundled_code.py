@@ -35,7 +35,8 @@ from sealroom.study.definition import ENTRY_POINT_GROUP
 from sealroom.study.hub import SCHEME
 from sealroom.study.imports import locate
 from sealroom.study.pretrained import model_path
-from sealroom.study.snapshot import BUNDLED_VARIABLE, Source
+from sealroom.study.snapshot import BUNDLED_VARIABLE
+from sealroom.study.source import Source
 from sealroom_cli.canonical.repository import Repository
 
 

@@ -74,6 +74,13 @@ def test_each_amendment_is_worked_out_once_however_many_follow_it(run, tmp_path,
     assert reads_with(24) < 2 * reads_with(12)
 
 
+def test_the_ledger_is_not_read_again_for_each_decision(forgery, amended, tmp_path, monkeypatch):
+    with open_evidence(forgery.write(tmp_path)) as stored:
+        monkeypatch.setattr(stored, "lines", lines := Mock(wraps=stored.lines))
+        verify(Audit(stored))
+    assert lines.call_count == 2  # For the entries, and for the artifacts that they name.
+
+
 def test_a_fit_that_only_other_code_made_is_not_passed_off_as_replayed(forgery, tmp_path):
     first = forgery.unseal().entries
     amendment = retitled(forgery, first[1], 1)

@@ -17,7 +17,8 @@ from sealroom.sandbox.needs import declared_paths
 from sealroom.study.definition import Project, function, load_study, study_names
 from sealroom.study.protocol import Protocol, Standing
 from sealroom.study.protocol_file import apply_settings, protocol_bytes, read_document, validate
-from sealroom.study.snapshot import MAX_SOURCE_BYTES, Source, take_snapshot
+from sealroom.study.snapshot import MAX_SOURCE_BYTES, take_snapshot
+from sealroom.study.source import Source
 from sealroom_cli.run.folder import RunFolder
 from sealroom_cli.run.inputs import Inputs, files_of, read_inputs
 
@@ -92,13 +93,9 @@ class RunRequest:
 
     def with_source(self, evidence: Evidence | None) -> Self:
         """This request with a snapshot of the study's code. `evidence` is that of the run so far, if there is one."""
-        accesses = {role: self.protocol.access(role) for role in ("generator", "oracle", "trainer")}
-        paths = {
-            role: {
-                text: path for text, path in zip(access.paths, declared_paths(access), strict=True) if _holds_data(path)
-            }
-            for role, access in accesses.items()
-        }
+        accesses = map(self.protocol.access, ("generator", "oracle", "trainer"))
+        declared = (pair for access in accesses for pair in zip(access.paths, declared_paths(access), strict=True))
+        paths = {text: path for text, path in declared if _holds_data(path)}
         source = take_snapshot(self.protocol, paths, self.scripts, evidence.source if evidence else None)
         return replace(self, study_source=source)
 

@@ -3,6 +3,7 @@
 from sealroom._base.encoding import differing_keys, json_bytes, sha256
 from sealroom._base.text import counted
 from sealroom.audit.context import Audit
+from sealroom.audit.kept_checks import check_parts
 from sealroom.evaluation.amendments import chain_of, describe
 from sealroom.evaluation.confirmation import (
     FailureReceipt,
@@ -29,6 +30,7 @@ def check_amendments(audit: Audit) -> list[str]:
     for evidence in audit.revisions:
         with audit.blaming(evidence.revision.registration):
             chain = chain_of(evidence, diffs=evidence is audit.revisions[-1])
+    check_parts(audit)
     lines = (line for link in chain for line in (str(link), *(f"  {t}" for c in link.changes for t in describe(c))))
     return [f"{len(chain) or 'none'} on record", *lines]
 

@@ -1,5 +1,6 @@
 """One audit: the evidence under examination, and what the steps so far have established about it."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from sealroom.ledger.events import BaseEvent, Opened
 from sealroom.ledger.reader import LogReader, ledger_verifier
 from sealroom.ledger.state import Revision
 from sealroom.ledger.stored_evidence import StoredEvidence
-from sealroom.tlog.merkle import Frontier, leaf_hash
+from sealroom.tlog.merkle import Tree
 from sealroom.tlog.note import Checkpoint, Verifier
 
 
@@ -28,7 +29,7 @@ class Audit:
     origin: Origin | None = None
 
     checkpoint: str = ""
-    log: LogReader = field(default_factory=LogReader)
+    tree: Tree = field(default_factory=Tree)
     at_freeze: dict[int, Revision] = field(default_factory=dict)
     """Each frozen revision as it stood just before its freeze, by number."""
     accounted: dict[str, int] = field(default_factory=dict)
@@ -39,6 +40,8 @@ class Audit:
     """The names of the inputs that the evidence holds by hash only."""
     unanchored: list[str] = field(default_factory=list)
     """What had to be taken on the operator's word, a sentence each."""
+    parts: dict[str | None, dict[str, str]] = field(default_factory=dict)
+    """If the code was amended: `Source.parts` as computed here, by the hash of each source."""
     has_study: bool = False
     recomputable: list[Evidence] = field(default_factory=list)
     """The revisions whose plan and decision the installed study can compute again. Empty if there is no such study."""
@@ -47,9 +50,14 @@ class Audit:
     undecided: list[str] = field(default_factory=list)
     """What this machine could not check, and why."""
     _entries: dict[int, Entry] = field(default_factory=dict)
+    _indices: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.log = LogReader(tree=self.tree)
 
     def remember(self, entry: Entry) -> None:
         self._entries[id(entry.statement.event)] = entry
+        self._indices.append(entry.index)
 
     def entry(self, event: BaseEvent) -> Entry:
         """The entry that recorded an event. Calls and answers are too many to keep."""
@@ -57,8 +65,7 @@ class Audit:
 
     def last_before(self, event: BaseEvent) -> int:
         """The index of the last entry before this event's that is neither a call nor an answer."""
-        index = self.entry(event).index
-        return max(entry.index for entry in self._entries.values() if entry.index < index)
+        return self._indices[bisect_left(self._indices, self.entry(event).index) - 1]
 
     def require_same(self, event: BaseEvent, what: str, differing: Iterable[str]) -> None:
         keys = ", ".join(islice(differing, 8))
@@ -100,12 +107,6 @@ class Audit:
         latest = Evidence.latest(self.log.state, self.stored.read)
         return list(map(latest.under, self.log.state.revisions))
 
-    def tree_at(self, size: int) -> Frontier:
-        tree = Frontier()
-        for line in islice(self.stored.lines(self.checkpoint), size):
-            tree.append(leaf_hash(line))
-        return tree
-
     def check_extends(self, note: str, name: str) -> int:
         """Check that the ledger began with the entries of another signed checkpoint, and say how many they are."""
         try:
@@ -116,6 +117,6 @@ class Audit:
             raise EvidenceError(f"{name} covers no entries, so it vouches for nothing")
         if earlier.size > (size := self.log.tree.size):
             raise EvidenceError(f"the tail is cut off: {name} covers {earlier.size} entries, but entry {size} is gone")
-        if earlier.root != self.tree_at(earlier.size).root():
+        if earlier.root != self.tree.at(earlier.size).root():
             raise EvidenceError(f"the history is forked: entries 0 to {earlier.size - 1} are not those of {name}")
         return earlier.size

@@ -9,24 +9,24 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from sealroom._base.blobs import Drafts
-from sealroom._base.encoding import json_bytes
+from sealroom._base.encoding import exact_json
 from sealroom._base.errors import InputError
 from sealroom._base.text import counted
 from sealroom.audit.compare import keys_beyond_rounding
 from sealroom.audit.context import Audit
-from sealroom.evaluation import job_keys
+from sealroom.audit.kept_checks import check_keys
 from sealroom.evaluation.evidence import Evidence
-from sealroom.evaluation.next_steps import Action, Step, plan_of
+from sealroom.evaluation.next_steps import Action, plan_of
 from sealroom.evaluation.owner import request_in
 from sealroom.evaluation.verdict import decision_of, selection_of
 from sealroom.ledger.documents import Order
-from sealroom.ledger.events import BaseEvent, KeepableEvent
+from sealroom.ledger.events import BaseEvent
 from sealroom.ledger.state import Revision
 from sealroom.study.criteria import WORDING
 from sealroom.study.definition import function, is_shipped, load_study, study_names
 from sealroom.study.packages import differences_behind
-from sealroom.study.plan import Cell, Check, Domain, Fit, Freeze
-from sealroom.study.snapshot import differing_files
+from sealroom.study.plan import Fit, Freeze
+from sealroom.study.snapshot import differing_files, roots_of
 from sealroom.workers.task_builders import order_for
 
 
@@ -58,7 +58,9 @@ def find_study(audit: Audit) -> list[str]:
         found.append("the study at hand has the same source")
     elif not is_shipped(name):  # Sealroom's tests hold its own studies to the same results.
         audit.other_code.append("the installed study may not be the version that ran")
-    audit.recomputable = [evidence for evidence in audit.revisions if _judging_code(evidence) == _judging_code(latest)]
+    audit.recomputable = [
+        each for each in audit.revisions if _judging_code(audit, each) == _judging_code(audit, latest)
+    ]
     if earlier := [str(each.revision.number) for each in audit.revisions if each not in audit.recomputable]:
         found.append(f"revision {', '.join(earlier)} was planned or decided by other code, and is not computed again")
     return found + audit.other_code
@@ -70,8 +72,11 @@ def doubts(audit: Audit) -> list[str]:
     return audit.other_code + (differences_behind(list(sys.modules), source.packages) if source else [])
 
 
-def _judging_code(evidence: Evidence) -> list[str | None] | None:
-    return [evidence.source.parts.get(part) for part in ("plan", "select", "decide")] if evidence.source else None
+def _judging_code(audit: Audit, evidence: Evidence) -> list[str | None] | None:
+    if evidence.source is None:
+        return None
+    parts = audit.parts.get(evidence.revision.registration.source, evidence.source.parts)
+    return [parts.get(part) for part in ("plan", "select", "decide")]
 
 
 def _check_standing(audit: Audit, evidence: Evidence) -> None:
@@ -104,11 +109,14 @@ def check_plan(audit: Audit) -> str:
             stage = planned[action, cell_id]
             audit.require(stage >= reached, event, f"it is too late to {what}: a later stage has begun")
             reached = stage
-        for step, cell in plan.cells.items():
+        for step in plan.cells:
             if step.action == "fit":
                 _check_orders(audit, evidence, plan.cell(step, Fit))
-            elif evidence.revision.parent:
-                _check_kept_result(audit, evidence, step, cell)
+        check_keys(audit, evidence)
+    if source := (latest := audit.revisions[-1]).source:
+        roots = roots_of(latest.protocol, source.files, source.paths)
+        differing = sorted({part for part, _ in roots.items() ^ source.roots.items()})
+        audit.require_same(latest.revision.registration, "the record of its functions", differing)
     fits = counted(sum(len(evidence.revision.releases) for evidence in audit.recomputable), "fit")
     return f"the stages ran in the plan's order, with {fits} ordered as the plan and the protocol say"
 
@@ -130,33 +138,20 @@ def _work(revision: Revision) -> Iterator[tuple[Action, str, BaseEvent]]:
     yield from ((action, Freeze().id, event) for action, event in sealing.items() if event)
 
 
-def _check_kept_result(audit: Audit, evidence: Evidence, step: Step, cell: Cell) -> None:
-    revision = evidence.revision
-    match cell:
-        case Domain() if step.id in revision.datasets:
-            _check_kept(audit, revision.datasets[step.id], job_keys.dataset_key(evidence, cell))
-        case Check() if step.id in revision.checks:
-            _check_kept(audit, revision.checks[step.id], job_keys.check_key(evidence, cell))
-        case Fit() if step.id in revision.scores:
-            _check_kept(audit, revision.scores[step.id], job_keys.score_key(evidence, cell, step.id))
-
-
 def _check_orders(audit: Audit, evidence: Evidence, fit: Fit) -> None:
     """Check a fit's orders against the plan and the protocol, except for its labels, which only a replay can."""
     for release in filter(None, map(evidence.revision.releases.get, fit.replica_ids)):
         with audit.blaming(release):
             implied = order_for(evidence, fit, release.id, None)
             order = Order.model_validate_json(evidence.read(release.order))
-            key = job_keys.fit_key(evidence, fit, order)
             # As the trainer would read it today, for the study may since have gained a field with a default.
-            view = evidence.study.trainer_view.model_validate_json(json_bytes(order.view))
+            view = evidence.study.trainer_view.model_validate_json(exact_json(order.view))
             order = order.model_copy(update={"view": view.model_dump(mode="json")})
         if evidence.study.label:
             audit.require(release.receipt or evidence.standing != "canonical", release, "its labels have no receipt")
             implied = implied.model_copy(update={"files": order.files | implied.files})
         then, now = (each.model_dump(mode="json", exclude={"key"}) for each in (order, implied))
         audit.require_same(release, f"the order for {release.id}", keys_beyond_rounding(then, now))
-        _check_kept(audit, release, key)
 
 
 def check_selections(audit: Audit) -> str:
@@ -167,9 +162,7 @@ def check_selections(audit: Audit) -> str:
                 differing = keys_beyond_rounding(
                     *map(json.loads, (evidence.read(freeze.selection), selection_of(before)))
                 )
-                key = job_keys.freeze_key(before, freeze.selection)
             audit.require(not differing, freeze, "the evidence before it gives another selection")
-            _check_kept(audit, freeze, key)
     return "recomputed from the evidence before the freeze" if audit.at_freeze else "this run has no freeze"
 
 
@@ -178,13 +171,9 @@ def check_verdicts(audit: Audit) -> str:
     for evidence in audit.recomputable:
         if (decided := evidence.revision.decision) and (decision := evidence.decision):
             with audit.blaming(decided):
-                recomputed = decision_of(evidence, audit.tree_at(decision.ledger_size))
+                recomputed = decision_of(evidence, audit.tree.at(decision.ledger_size))
             unrecorded: Any = None if evidence.source else {"criteria": {"__all__": WORDING}, "positive": True}
             then, now = (each.model_dump(mode="json", exclude=unrecorded) for each in (decision, recomputed))
             audit.require_same(decided, "the decision", keys_beyond_rounding(then, now))
             rounded = then != now
     return "computed again from the recorded scores, and the same" + " but for some floats' last digits" * rounded
-
-
-def _check_kept(audit: Audit, event: KeepableEvent, key: str | None) -> None:
-    audit.require(event.kept_from is None or event.key == key, event, "it keeps a result that rests on something else")

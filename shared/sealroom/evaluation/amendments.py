@@ -12,7 +12,7 @@ from sealroom.evaluation.evidence import Evidence
 from sealroom.evaluation.provenance.code import code_of
 from sealroom.ledger.documents import Change, Link
 from sealroom.study.protocol import Amendment
-from sealroom.study.snapshot import Source
+from sealroom.study.source import Source
 
 _SOURCE = "(source)"
 _checked_changes: WeakKeyDictionary[Evidence, tuple[Change, ...]] = WeakKeyDictionary()

@@ -17,7 +17,7 @@ from sealroom.study.definition import Study, load_study
 from sealroom.study.plan import Check, Domain, Fit
 from sealroom.study.protocol import Protocol, Standing
 from sealroom.study.scores import Scores
-from sealroom.study.snapshot import Source
+from sealroom.study.source import Source
 from sealroom.study.values import load_value
 
 if TYPE_CHECKING:

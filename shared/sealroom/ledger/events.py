@@ -93,7 +93,7 @@ class Registered(BaseEvent):
     """What a canonical run fixes: see `sealroom.evaluation.provenance.code`."""
     amends: Amends | None = None
     source: Digest | None = Field(default=None, exclude_if=is_none)
-    """The study's code: see `sealroom.study.snapshot`. A revision of format 1 has none."""
+    """The study's code: see `sealroom.study.source`. A revision of format 1 has none."""
 
     def published(self) -> Iterator[str]:
         yield self.protocol

@@ -51,10 +51,10 @@ def _is_signed(message: bytes, signature: str, key: str) -> bool:
 class LogReader:
     """Takes a ledger's entries in order. `keys` are the roles' keys if known; otherwise the first entry gives them."""
 
-    def __init__(self, keys: Mapping[Role, str] | None = None) -> None:
+    def __init__(self, keys: Mapping[Role, str] | None = None, tree: Frontier | None = None) -> None:
         self.keys = keys
         self.state = LedgerState()
-        self.tree = Frontier()
+        self.tree = tree or Frontier()
 
     def add(self, line: bytes, *, role_signature: bool = True) -> Entry:
         try:

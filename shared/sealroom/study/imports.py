@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.machinery import all_suffixes
 from importlib.util import find_spec, resolve_name
-from pathlib import Path
+from pathlib import Path, PurePath
 
 _LONGEST_NAME = 255
 
@@ -81,16 +81,20 @@ def absolute_imports(text: str) -> Iterator[str]:
     return (source or alias.name for source, alias in import_statements(_parsed(text.removeprefix("\ufeff"))))
 
 
+def imports_by_name(nodes: Iterable[ast.AST]) -> bool:
+    """Whether code imports by a name that it computes, and so may import any module of its package."""
+    return any(getattr(node, "id", getattr(node, "attr", None)) in ("import_module", "__import__") for node in nodes)
+
+
 def imported_by_name(module: str, file: Path) -> Iterator[str]:
     """Every module of the package, if this one imports by a name that it computes."""
-    if any(
-        getattr(node, "id", getattr(node, "attr", None)) in ("import_module", "__import__") for node in _nodes(file)
-    ):
-        for place in filter(Path.is_dir, locate(top := top_of(module))):
-            yield from (
-                ".".join([top, *f.relative_to(place).with_suffix("").parts]).removesuffix(".__init__")
-                for f in place.rglob("*.py")
-            )
+    for place in filter(Path.is_dir, locate(top_of(module))) if imports_by_name(_nodes(file)) else ():
+        yield from (module_at(f"{top_of(module)}/{each.relative_to(place).as_posix()}") for each in place.rglob("*.py"))
+
+
+def module_at(path: str) -> str:
+    """The name of the module whose file has this path from a folder on the import path."""
+    return path.partition(".")[0].replace("/", ".").removesuffix(".__init__")
 
 
 def files_named_in(file: Path) -> Iterator[Path]:
@@ -110,8 +114,15 @@ def _is_loose(top: str) -> bool:
 
 def imports_of(module: str, file: Path) -> Iterator[str]:
     """What a module imports, anywhere in its source."""
-    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
-    for source, alias in import_statements(_nodes(file), package):
+    return imports_in(_nodes(file), package_of(module, file))
+
+
+def package_of(module: str, file: PurePath) -> str:
+    return module if file.name == "__init__.py" else module.rpartition(".")[0]
+
+
+def imports_in(nodes: Iterable[ast.AST], package: str) -> Iterator[str]:
+    for source, alias in import_statements(nodes, package):
         yield f"{source}.{alias.name}" if source else alias.name  # A name in a package may be a submodule.
 
 

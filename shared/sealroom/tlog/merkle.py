@@ -5,6 +5,7 @@ can be read from a log that is still growing, and a proof depends only on the si
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple, Self
@@ -62,6 +63,27 @@ class Frontier:
 
     def root(self) -> bytes:
         return _join(self._edge)
+
+
+class Tree(Frontier):
+    """A tree that keeps every hash, at 64 bytes a leaf, so that no earlier root needs the leaves again."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._levels: dict[int, bytearray] = defaultdict(bytearray)
+
+    def append(self, leaf: bytes) -> dict[Node, bytes]:
+        completed = super().append(leaf)
+        for node, digest in completed.items():
+            self._levels[node.level] += digest
+        return completed
+
+    def at(self, size: int) -> Frontier:
+        """The frontier as it was after `size` leaves."""
+        return Frontier.restore(size, lambda nodes: dict(zip(nodes, map(self._hash, nodes), strict=True)))
+
+    def _hash(self, node: Node) -> bytes:
+        return bytes(self._levels[node.level][node.position * HASH_SIZE : (node.position + 1) * HASH_SIZE])
 
 
 def root(size: int, fetch: Fetch) -> bytes:

@@ -1,10 +1,13 @@
 """A whole float stays a float on each way through a run, though RFC 8785 would write 1.0 as 1."""
 
+from typing import Annotated
+
 import pytest
 from project import Project
+from pydantic import TypeAdapter
 
 from sealroom._base.encoding import json_bytes
-from sealroom.author import Protocol
+from sealroom.author import Distinct, Protocol
 from sealroom.study.protocol_file import protocol_bytes
 
 STUDY = """
@@ -87,3 +90,10 @@ def test_a_protocol_has_a_point_only_where_its_type_would_not_bring_the_float_ba
     plain, mixed = Rules(study="s", title=""), Rules(study="s", title="", share=1.0)
     assert protocol_bytes(plain) == json_bytes(plain)
     assert protocol_bytes(mixed) == json_bytes(plain).replace(b'"share":1', b'"share":1.0')
+
+
+def test_a_whole_float_is_no_repeat_of_the_integer():
+    settings = TypeAdapter(Annotated[list[int | float], Distinct])
+    assert repr(settings.validate_json("[1, 1.0]")) == "[1, 1.0]"
+    with pytest.raises(ValueError, match=r"1\.0 is given twice"):
+        settings.validate_json("[1.0, 1, 1.0]")

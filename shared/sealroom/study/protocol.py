@@ -26,7 +26,8 @@ def as_written(number: float) -> Fraction:
 
 
 def _once_each(items: Sequence[Any]) -> Sequence[Any]:
-    if repeated := [item for item, times in Counter(items).items() if times > 1]:
+    typed = Counter((item, type(item)) for item in items)  # To a job, 1 and 1.0 may mean different things.
+    if repeated := [item for (item, _), times in typed.items() if times > 1]:
         raise ValueError(f"{repeated[0]} is given twice")
     return items
 

@@ -87,7 +87,7 @@ def _search(protocol: CompareProtocol, trials: list[dict[str, Any]], chosen: dic
             trial["arm"],
             _listed(trial["settings"]),
             "failed" if trial["validation"] is None else trial["validation"],
-            trial["settings"] == chosen[trial["dataset"]][trial["arm"]],
+            _listed(trial["settings"]) == _listed(chosen[trial["dataset"]][trial["arm"]]),
         ]
         for trial in trials
     ]

@@ -28,14 +28,8 @@ _NEEDED = {"train": ("out", "seed"), "evaluate": ("data", "model", "metrics")}
 # A wrong guess at the direction would reverse the verdict, so any other metric's must be stated.
 _GAINS = re.compile(r"\b(acc|accuracy|f1|auc|auroc|precision|recall|bleu|m?iou|r2|reward|return)$")
 
-
-def _keeps_its_point(value: bool | int | float | str) -> bool | int | float | str:
-    """Canonical JSON would store 1.0 as 1, and to a script `max_features=1` may mean something else."""
-    return repr(value) if isinstance(value, float) and value.is_integer() else value
-
-
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
-Value = Annotated[bool | int | float | str, AfterValidator(_keeps_its_point)]
+Value = bool | int | float | str
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Place = Annotated[str, StringConstraints(min_length=1)]
 

@@ -10,7 +10,7 @@ from numba import types
 from sealroom.portable.kernels.functions import softmax_gradient_in_place, softmax_in_place
 from sealroom.portable.kernels.jit import Int, Matrix, OutMatrix, helper, kernel
 from sealroom.portable.kernels.lanes import LANES, fma, splat, sqrt
-from sealroom.portable.kernels.tiles import gather, gather_part, get, new_tile, put, scatter, scatter_part
+from sealroom.portable.kernels.tiles import gather, get, new_tile, put, scatter
 
 Spans = types.int64[:, ::1]
 
@@ -67,7 +67,7 @@ def attend(queries, memory, later, spans, heads, out):
     for row in range(0, len(queries), LANES):
         gather(queries, row, query_tile)
         gather(memory, row, memory_tile)
-        gather_part(later, row, 0, later.shape[1], memory_tile, memory.shape[1])
+        gather(later, row, memory_tile, memory.shape[1])
         for key in range(0, width, size):
             for i in range(len(spans)):
                 at, first, stop = i * width + key, spans[i, 0], spans[i, 1]
@@ -87,7 +87,7 @@ def attend_backward(queries, memory, later, spans, heads, grad, queries_grad, me
     for row in range(0, len(queries), LANES):
         gather(queries, row, query_tile)
         gather(memory, row, memory_tile)
-        gather_part(later, row, 0, later.shape[1], memory_tile, memory.shape[1])
+        gather(later, row, memory_tile, memory.shape[1])
         gather(grad, row, grad_tile)
         for j in range(entries):
             put(memory_grads, j, splat(0.0))
@@ -103,4 +103,4 @@ def attend_backward(queries, memory, later, spans, heads, grad, queries_grad, me
                 _weighted_sum(weight_grads, memory_tile, key, stride, size, first, stop, grad_tile, at)
         scatter(grad_tile, queries_grad, row)
         scatter(memory_grads, memory_grad, row)
-        scatter_part(later_grad, row, 0, later.shape[1], memory_grads, memory.shape[1])
+        scatter(memory_grads, later_grad, row, memory.shape[1])

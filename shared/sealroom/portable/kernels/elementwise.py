@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from sealroom.portable.kernels.functions import exp, log, sigmoid, tanh
+from sealroom.portable.kernels.functions import exp, gelu_logit, gelu_slope, log, sigmoid, tanh
 from sealroom.portable.kernels.indexing import check_indices
 from sealroom.portable.kernels.jit import (
     Float,
@@ -52,10 +52,9 @@ def _value_and_slope(function, x):
         return y, 1.0 - y * y
     if function == Unary.RELU:
         return maximum(x, 0.0), if_less(0.0, x, 1.0, 0.0)
-    if function == Unary.GELU:  # The tanh form, since (1 + tanh(u)) / 2 = sigmoid(2u).
-        linear, cubic = 1.5957691216057308, 1.5957691216057308 * 0.044715
-        gate = sigmoid(x * fma(x * x, cubic, linear))
-        return x * gate, fma(x * gate * (1.0 - gate), fma(x * x, 3 * cubic, linear), gate)
+    if function == Unary.GELU:
+        gate = sigmoid(gelu_logit(x))
+        return x * gate, gelu_slope(x, gate)
     if function == Unary.EXP:
         y = exp(x)
         return y, y

@@ -10,6 +10,7 @@ from sealroom.portable.kernels.tiles import get, put
 _ROUNDER = 1.5 * 2**23 + 127
 _LOG2_E, _SQRT_2 = 1.4426950408889634, 1.4142135623730951
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4
+_GELU_LINEAR, _GELU_CUBIC = 1.5957691216057308, 1.5957691216057308 * 0.044715
 _SMALLEST, _LARGEST = np.finfo(np.float32).smallest_normal, np.finfo(np.float32).max
 
 
@@ -53,6 +54,17 @@ def tanh(x):
     scale, rest = _exp_parts(clamp(x + x, -20.0, 20.0))
     grown = fma(scale, rest, scale - 1.0)
     return grown / (grown + 2.0)
+
+
+@helper
+def gelu_logit(x):
+    """GELU's tanh form is x times a gate, the sigmoid of this, since (1 + tanh(u)) / 2 = sigmoid(2u)."""
+    return x * fma(x * x, _GELU_CUBIC, _GELU_LINEAR)
+
+
+@helper
+def gelu_slope(x, gate):
+    return fma(x * gate * (1.0 - gate), fma(x * x, 3 * _GELU_CUBIC, _GELU_LINEAR), gate)
 
 
 @helper

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,15 +56,7 @@ def kernel(*arguments: Any) -> Callable[[Function], Function]:
     return compile_now
 
 
-def helper(function: Function) -> Function:
-    """A function that only kernels call. It is inlined into them."""
-    inlined: Function = numba.njit(
-        forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )(function)
-    return inlined
-
-
-def subroutine(function: Function) -> Function:
-    """A function that only kernels call, and that is too long to inline."""
-    compiled: Function = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
-    return compiled
+# For functions that only kernels call. A helper is inlined into them, and a subroutine is too long for that.
+_internal = partial(numba.njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+helper: Callable[[Function], Function] = _internal(forceinline=True)
+subroutine: Callable[[Function], Function] = _internal()

@@ -17,8 +17,8 @@ from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
 from sealroom.portable.kernels import attention, elementwise, indexing, products, rowwise, units
+from sealroom.portable.kernels.emit import INT64
 from sealroom.portable.kernels.jit import Float, Function, RowNumbers, kernel
-from sealroom.portable.kernels.lanes import INT64
 
 _DEFINED = [x for module in (attention, elementwise, indexing, products, rowwise, units) for x in vars(module).values()]
 _KERNELS = dict.fromkeys(x for x in _DEFINED if is_jitted(x) and "no_cpython_wrapper" not in x.targetoptions)

@@ -2,14 +2,12 @@
 
 from enum import IntEnum
 
-from sealroom.portable.kernels.aten.pointers import Floats, given
 from sealroom.portable.kernels.aten.threads import threaded
-from sealroom.portable.kernels.functions import exp, tanh
+from sealroom.portable.kernels.functions import exp, gelu_logit, gelu_slope, tanh
 from sealroom.portable.kernels.jit import helper
 from sealroom.portable.kernels.lanes import LANES, clamp, fma, if_less, load, magnitude, splat, sqrt, store
+from sealroom.portable.kernels.pointers import Floats, load_optional
 
-# GELU's tanh form is x * sigmoid(x * (_LINEAR + _CUBIC * x**2)).
-_LINEAR, _CUBIC = 1.5957691216057308, 1.5957691216057308 * 0.044715
 _DENSITY_AT_ZERO = 0.3989422804014327
 _BELOW_THREE = 3 - 2.0**-22  # The nearest float32.
 
@@ -48,7 +46,7 @@ def activate(start: int, stop: int, x: Floats, out: Floats, count: int, activati
         elif activation == Activation.HARDSWISH:
             v = clamp(v + 3.0, 0.0, 6.0) * v / 6.0
         else:
-            gate = sigmoid(v * fma(v * v, _CUBIC, _LINEAR) if activation == Activation.GELU_TANH else v)
+            gate = sigmoid(gelu_logit(v) if activation == Activation.GELU_TANH else v)
             v = gate if activation == Activation.SIGMOID else v * gate
         store(out, at, count - at, v)
 
@@ -73,8 +71,7 @@ def activate_backward(start: int, stop: int, grad: Floats, x: Floats, out: Float
             gate = sigmoid(v)
             slope = fma(v * gate, 1.0 - gate, gate)
         else:
-            gate = sigmoid(v * fma(v * v, _CUBIC, _LINEAR))
-            slope = fma(v * gate * (1.0 - gate), fma(v * v, 3 * _CUBIC, _LINEAR), gate)
+            slope = gelu_slope(v, sigmoid(gelu_logit(v)))
         store(out, at, count - at, above * slope)
 
 
@@ -85,5 +82,5 @@ def choose(
     """Where `x` exceeds the bound, `out` becomes `above`, or without that the constant."""
     for at in range(start * LANES, stop * LANES, LANES):
         left = count - at
-        chosen = load(above, at, left) if given(above) else splat(constant)
+        chosen = load_optional(above, at, left, constant)
         store(out, at, left, if_less(bound, load(x, at, left), chosen, load(out, at, left)))

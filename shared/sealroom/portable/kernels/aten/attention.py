@@ -6,7 +6,6 @@
 import numpy as np
 
 from sealroom.portable.kernels.aten.panels import pack, panel_size, strip_size
-from sealroom.portable.kernels.aten.pointers import Floats, Ints, clear, given, stack_floats
 from sealroom.portable.kernels.aten.products import multiply_panel
 from sealroom.portable.kernels.aten.softmax import exponentiate, largest, scale_row
 from sealroom.portable.kernels.aten.sums import inner_product
@@ -14,6 +13,7 @@ from sealroom.portable.kernels.aten.threads import routine, thread_number, threa
 from sealroom.portable.kernels.functions import log
 from sealroom.portable.kernels.jit import helper
 from sealroom.portable.kernels.lanes import LANES, fma, largest_lane, load, splat, store
+from sealroom.portable.kernels.pointers import Floats, Ints, clear, load_optional, stack_floats
 
 QUERIES = 48
 _QUERY, _KEY, _VALUE, _MASK, _OUT, _LOG_SUM, _GRAD, _QUERY_GRAD, _KEY_GRAD, _VALUE_GRAD = range(0, 30, 3)
@@ -29,8 +29,7 @@ def _rows(x, strides, place):
 def _prepare(scores: Floats, mask: Floats, seen: int, width: int, scale: float) -> None:
     """Scales the scores that a query sees and adds their mask. The rest of the row, up to `width`, becomes zero."""
     for at in range(0, seen, LANES):
-        added = load(mask, at, seen - at) if given(mask) else splat(0.0)
-        store(scores, at, LANES, fma(load(scores, at, LANES), scale, added))
+        store(scores, at, LANES, fma(load(scores, at, LANES), scale, load_optional(mask, at, seen - at, 0.0)))
     if seen < width:
         clear(scores + seen, width - seen)
 

@@ -6,11 +6,11 @@ Channels of the result fill the lanes, so strides, dilation and small images cos
 """
 
 from sealroom.portable.kernels.aten.panels import pack, strip_size, unpack_strip
-from sealroom.portable.kernels.aten.pointers import Floats, Ints, clear, stack_floats, stack_ints
 from sealroom.portable.kernels.aten.products import DEPTH, HEIGHT, WIDTH, multiply_run
 from sealroom.portable.kernels.aten.threads import routine, threaded
 from sealroom.portable.kernels.jit import helper
 from sealroom.portable.kernels.lanes import LANES, load, store
+from sealroom.portable.kernels.pointers import Floats, Ints, clear, stack_floats, stack_ints
 
 _TILE = HEIGHT * (WIDTH + LANES)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from sealroom.portable.kernels.aten.doubles import exp, log
-from sealroom.portable.kernels.aten.pointers import Doubles, Ints
 from sealroom.portable.kernels.aten.threads import routine, thread_number, threaded
 from sealroom.portable.kernels.jit import helper
+from sealroom.portable.kernels.pointers import Doubles, Ints
 
 
 @routine

@@ -7,11 +7,11 @@ of positions and taps, and then the positions in the strip and the output, and t
 """
 
 from sealroom.portable.kernels.aten.panels import pack, unpack_strip
-from sealroom.portable.kernels.aten.pointers import Floats, Ints, clear, given, stack_floats
 from sealroom.portable.kernels.aten.products import DEPTH
 from sealroom.portable.kernels.aten.threads import routine, thread_number, threaded
 from sealroom.portable.kernels.jit import helper
-from sealroom.portable.kernels.lanes import LANES, add_to, fma, load, splat, store
+from sealroom.portable.kernels.lanes import LANES, add_to, fma, load, store
+from sealroom.portable.kernels.pointers import Floats, Ints, clear, load_optional, stack_floats
 
 CHAINS = 4  # Sums that are worked on together.
 _RUN = DEPTH * LANES
@@ -75,7 +75,7 @@ def convolve(
         lanes, source = min(LANES, groups - j), x + (image * x_image + j * inputs * x_channel)
         _pack_image(source, x_channel, x_step, inputs, height, width, lanes, rows, strip)
         for n in range(outputs):
-            phase, shift = table, load(bias, n * groups + j, lanes) if given(bias) else splat(0.0)
+            phase, shift = table, load_optional(bias, n * groups + j, lanes, 0.0)
             for _ in range(phases):
                 count, depth, sources = phase[0], phase[1], phase + 2
                 places, ks = sources + count, sources + 2 * count

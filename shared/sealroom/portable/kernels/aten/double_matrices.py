@@ -2,9 +2,9 @@
 
 import math
 
-from sealroom.portable.kernels.aten.pointers import Doubles
 from sealroom.portable.kernels.aten.threads import routine, threaded
 from sealroom.portable.kernels.jit import helper
+from sealroom.portable.kernels.pointers import Doubles
 
 
 @helper

@@ -2,19 +2,14 @@
 
 import math
 
-from sealroom.portable.kernels.aten.pointers import Floats, clear, given
 from sealroom.portable.kernels.aten.sums import Term, inner_product, total
 from sealroom.portable.kernels.aten.threads import threaded
 from sealroom.portable.kernels.jit import helper
 from sealroom.portable.kernels.lanes import LANES, add_to, fma, load, splat, sqrt, store
+from sealroom.portable.kernels.pointers import Floats, clear, given, load_optional
 
 ROWS = 64  # How many rows make one partial sum.
 _PLAIN, _SQUARE = int(Term.PLAIN), int(Term.SQUARE)
-
-
-@helper
-def _load_optional(x, at, count, default):
-    return load(x, at, count) if given(x) else splat(default)
 
 
 @threaded
@@ -31,7 +26,7 @@ def layer_norm(
         for at in range(0, width, LANES):
             left = width - at
             normal = (load(row, at, left) - mean) * scale
-            y = fma(normal, _load_optional(gain, at, left, 1.0), _load_optional(bias, at, left, 0.0))
+            y = fma(normal, load_optional(gain, at, left, 1.0), load_optional(bias, at, left, 0.0))
             store(out, i * width + at, left, y)
 
 
@@ -51,7 +46,7 @@ def layer_norm_backward(
                 upstream = load(grad, i * width + at, left)
                 add_to(gain_sums, block * width + at, left, upstream * ((load(row, at, left) - mean) * scale))
                 add_to(bias_sums, block * width + at, left, upstream)
-                store(result, at, left, upstream * _load_optional(gain, at, left, 1.0))
+                store(result, at, left, upstream * load_optional(gain, at, left, 1.0))
             shift = total(result, width, _PLAIN, 0.0) / width
             slope = inner_product(row, result, width, mean) * scale * scale / width
             for at in range(0, width, LANES):
@@ -150,7 +145,7 @@ def column_norm(
     """Batch normalization of x (height, width), whose channels come last. An item is sixteen channels."""
     for j in range(start * LANES, stop * LANES, LANES):
         left, zero = width - j, splat(0.0)
-        mean, variance = _load_optional(running_means, j, left, 0.0), _load_optional(running_variances, j, left, 0.0)
+        mean, variance = load_optional(running_means, j, left, 0.0), load_optional(running_variances, j, left, 0.0)
         if measures:
             center = _column_sums(x + j, x + j, height, width, left, zero, zero)[0] / height
             squares = _column_sums(x + j, x + j, height, width, left, center, center)[1]
@@ -161,7 +156,7 @@ def column_norm(
         scale = 1.0 / sqrt(variance + epsilon)
         store(means, j, left, mean)
         store(scales, j, left, scale)
-        factor, shift = scale * _load_optional(gain, j, left, 1.0), _load_optional(bias, j, left, 0.0)
+        factor, shift = scale * load_optional(gain, j, left, 1.0), load_optional(bias, j, left, 0.0)
         for i in range(height):
             store(out, i * width + j, left, fma(load(x, i * width + j, left) - mean, factor, shift))
 
@@ -178,7 +173,7 @@ def column_norm_backward(
         store(gain_grad, j, left, along * scale)
         store(bias_grad, j, left, plain)
         factor, shift, slope = (
-            scale * _load_optional(gain, j, left, 1.0),
+            scale * load_optional(gain, j, left, 1.0),
             plain / height,
             along * scale * scale / height,
         )

@@ -3,12 +3,13 @@
 A panel is a row of strips, each `strip` floats after the last. A strip holds sixteen columns, row after row.
 """
 
-from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
-from sealroom.portable.kernels.aten.pointers import Floats
+from sealroom.portable.kernels import emit
 from sealroom.portable.kernels.aten.threads import routine, threaded
-from sealroom.portable.kernels.lanes import INT64, LANES, emit_load, emit_min, emit_shuffle, emit_store, load, store
+from sealroom.portable.kernels.emit import instruction
+from sealroom.portable.kernels.lanes import LANES, load, store
+from sealroom.portable.kernels.pointers import Floats
 
 _BLOCK = 4  # Rows transposed at once.
 
@@ -21,7 +22,7 @@ def strip_size(depth: int) -> int:
 
 @register_jitable(forceinline=True)
 def panel_size(depth: int, width: int) -> int:
-    return -(-width // LANES) * (depth | 1) * LANES
+    return -(-width // LANES) * strip_size(depth)
 
 
 def _emit_transpose(builder, vectors):
@@ -30,43 +31,31 @@ def _emit_transpose(builder, vectors):
         low, high = ([block + lane + half for block in range(0, LANES, 4) for lane in pattern] for half in (0, 2))
         a, b, c, d = vectors
         pairs = ((a, b, low), (c, d, low), (a, b, high), (c, d, high))
-        vectors = [emit_shuffle(builder, *pair) for pair in pairs]
+        vectors = [emit.shuffle(builder, *pair) for pair in pairs]
     return [vectors[i] for i in (0, 2, 1, 3)]
 
 
-def _emit_rows(builder, corner, pitch, count):
-    """The addresses of sixteen rows. Those past `count` repeat the last."""
-    last = builder.sub(count, INT64(1))
-    return [builder.gep(corner, [builder.mul(emit_min(builder, INT64(i), last), pitch)]) for i in range(LANES)]
-
-
-@intrinsic
-def _gather_block(_, short, pitch, count, long, long_pitch):
+@instruction()
+def _gather_block(builder, short, pitch, count, long, long_pitch):
     """Transposes `count` (up to sixteen) rows of four floats into four rows of sixteen."""
-
-    def generate(context, builder, _, arguments):
-        parts = [emit_load(builder, row, _BLOCK) for row in _emit_rows(builder, *arguments[:3])]
-        halves = [emit_shuffle(builder, parts[i], parts[i + 4], range(8)) for i in (0, 1, 2, 3, 8, 9, 10, 11)]
-        vectors = [emit_shuffle(builder, halves[i], halves[i + 4], range(LANES)) for i in range(_BLOCK)]
-        for i, row in enumerate(_emit_transpose(builder, vectors)):
-            emit_store(builder, builder.gep(arguments[3], [builder.mul(INT64(i), arguments[4])]), row)
-
-    return types.void(Floats, types.int64, types.int64, Floats, types.int64), generate
+    rows = emit.rows(builder, short, pitch, emit.row_numbers(builder, LANES, count))
+    parts = [emit.load(builder, row, _BLOCK) for row in rows]
+    halves = [emit.shuffle(builder, parts[i], parts[i + 4], range(8)) for i in (0, 1, 2, 3, 8, 9, 10, 11)]
+    vectors = [emit.shuffle(builder, halves[i], halves[i + 4], range(LANES)) for i in range(_BLOCK)]
+    targets = emit.rows(builder, long, long_pitch, range(_BLOCK))
+    for row, vector in zip(targets, _emit_transpose(builder, vectors), strict=True):
+        emit.store(builder, row, vector)
 
 
-@intrinsic
-def _scatter_block(_, short, pitch, count, long, long_pitch):
+@instruction()
+def _scatter_block(builder, short, pitch, count, long, long_pitch):
     """Undoes `_gather_block`."""
-
-    def generate(context, builder, _, arguments):
-        rows = [builder.gep(arguments[3], [builder.mul(INT64(i), arguments[4])]) for i in range(_BLOCK)]
-        vectors = _emit_transpose(builder, [emit_load(builder, row, LANES) for row in rows])
-        # Last to first, so that the last row that is there overwrites its repeats.
-        for i, row in reversed(list(enumerate(_emit_rows(builder, *arguments[:3])))):
-            vector = vectors[i % _BLOCK]
-            emit_store(builder, row, emit_shuffle(builder, vector, vector, range(i & -4, (i & -4) + _BLOCK)))
-
-    return types.void(Floats, types.int64, types.int64, Floats, types.int64), generate
+    rows = emit.rows(builder, short, pitch, emit.row_numbers(builder, LANES, count))
+    parts = [emit.load(builder, row, LANES) for row in emit.rows(builder, long, long_pitch, range(_BLOCK))]
+    vectors = _emit_transpose(builder, parts)
+    for i in reversed(range(LANES)):  # Last to first, so that the last row that is there overwrites its repeats.
+        vector = vectors[i % _BLOCK]
+        emit.store(builder, rows[i], emit.shuffle(builder, vector, vector, range(i & -4, (i & -4) + _BLOCK)))
 
 
 # A last block overlaps the one before it. Sixteen columns that lie a multiple of 2 KB apart do not fit in the cache

@@ -7,9 +7,9 @@ in an average.
 import numpy as np
 
 from sealroom.portable.kernels.aten.panels import pack_strip, unpack_strip
-from sealroom.portable.kernels.aten.pointers import Floats, Ints, clear
 from sealroom.portable.kernels.aten.threads import thread_number, threaded
 from sealroom.portable.kernels.lanes import LANES, if_less, if_nan, load, splat, store
+from sealroom.portable.kernels.pointers import Floats, Ints, clear
 
 
 @threaded

@@ -5,55 +5,35 @@ chain of fused multiply-adds from zero. Every other block size only suits the ca
 a lone vector's product with a transposed matrix is summed in another order, that of `inner_product`.
 """
 
-from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from sealroom.portable.kernels.aten.panels import pack
-from sealroom.portable.kernels.aten.pointers import Floats, Ints, clear, given, stack_floats, stack_ints
+from sealroom.portable.kernels import emit
+from sealroom.portable.kernels.aten.panels import pack, strip_size
 from sealroom.portable.kernels.aten.sums import inner_product
 from sealroom.portable.kernels.aten.threads import routine, threaded
-from sealroom.portable.kernels.blocks import COLUMNS, ROWS, RegisterBlock
-from sealroom.portable.kernels.lanes import FLOAT, INT64, LANES, add_to, emit_min, fma, load, prefetch, store
+from sealroom.portable.kernels.blocks import COLUMNS, ROWS, each_shape, or_zeros
+from sealroom.portable.kernels.emit import instruction
+from sealroom.portable.kernels.lanes import LANES, add_to, fma, load, prefetch, store
+from sealroom.portable.kernels.pointers import Floats, Ints, clear, given, stack_floats, stack_ints
 
 DEPTH = 256
 HEIGHT, WIDTH = 96, 256  # The rows and columns that are worked on together.
 _FEW_ROWS, _LONG_WIDTH = 4, 2048
-_STRIP, _SHORT_STRIP = (DEPTH + 1) * LANES, (HEIGHT + 1) * LANES
+_STRIP, _SHORT_STRIP = strip_size(DEPTH), strip_size(HEIGHT)
 _PANEL, _SHORT_PANEL = WIDTH // LANES * _STRIP, DEPTH // LANES * _SHORT_STRIP
 
 
-@intrinsic
-def _multiply_block(_, a, rows, height, ks, depth, panel, strip, start, start_down, out, down, width):
+@instruction()
+def _multiply_block(builder, a, rows, height, ks, depth, panel, strip, start, start_down, out, down, width):
     """One register block of `multiply_run`. Rows past the last repeat it."""
-
-    def generate(context, builder, _, arguments):
-        a, rows, height, ks, depth, panel, strip, start, start_down, out, down, width = arguments
-        numbers = [emit_min(builder, INT64(i), builder.sub(height, INT64(1))) for i in range(ROWS)]
-        lefts = [builder.gep(a, [builder.load(builder.gep(rows, [i]))]) for i in numbers]
-        zeros = builder.bitcast(cgutils.global_constant(builder, "zeros", ir.ArrayType(FLOAT, COLUMNS)(None)), a.type)
-        columns, done = emit_min(builder, width, INT64(COLUMNS)), builder.append_basic_block()
-        unit = COLUMNS // 2 if COLUMNS == LANES else LANES
-        rounded = builder.and_(builder.add(columns, INT64(unit - 1)), INT64(-unit))
-        is_short = builder.zext(builder.icmp_signed("<=", height, INT64(_FEW_ROWS)), INT64)
-        switch = builder.switch(builder.add(rounded, is_short), done)
-        for span in range(unit, COLUMNS + 1, unit):
-            for short, count in enumerate((ROWS, _FEW_ROWS)):
-                builder.position_at_end(builder.append_basic_block())
-                switch.add_case(INT64(span + short), builder.block)
-                block = RegisterBlock(builder, count, span, columns)
-                block.clear()
-                block.prefetch([builder.gep(out, [builder.mul(i, down)]) for i in numbers[:count]])
-                block.multiply(lefts[:count], lambda k: builder.load(builder.gep(ks, [k])), panel, strip, depth)
-                starts = [builder.gep(start, [builder.mul(i, start_down)]) for i in numbers[:count]]
-                block.add([builder.select(cgutils.is_null(builder, start), zeros, row) for row in starts])
-                block.store([builder.gep(out, [builder.mul(i, down)]) for i in numbers[:count]])
-                builder.branch(done)
-        builder.position_at_end(done)
-
-    i = types.int64
-    return types.void(Floats, Ints, i, Ints, i, Floats, i, Floats, i, Floats, i, i), generate
+    numbers, is_absent = emit.row_numbers(builder, ROWS, height), cgutils.is_null(builder, start)
+    lefts = [builder.gep(a, [builder.load(builder.gep(rows, [i]))]) for i in numbers]
+    for block, n in each_shape(builder, height, width, _FEW_ROWS, COLUMNS // 2 if COLUMNS == LANES else LANES):
+        block.clear()
+        block.prefetch(outs := emit.rows(builder, out, down, numbers[:n]))
+        block.multiply(lefts[:n], lambda k: builder.load(builder.gep(ks, [k])), panel, strip, depth)
+        block.add(or_zeros(builder, is_absent, emit.rows(builder, start, start_down, numbers[:n])))
+        block.store(outs)
 
 
 @routine
@@ -149,7 +129,7 @@ def multiply(
             so_far, so_far_down = start + (n * start_step + i * start_down + j), start_down
             for k in range(0, depth, DEPTH):
                 run = min(DEPTH, depth - k)
-                strip = (run | 1) * LANES
+                strip = strip_size(run)
                 pack(b + (n * b_step + k * b_down + j * b_across), b_down, b_across, run, columns, panel, strip)
                 multiply_panel(
                     a + (n * a_step + i * a_down + k * a_across), a_down, a_across, min(part_height, height - i), run,

@@ -1,14 +1,14 @@
 """Random draws from a key of 128 bits. Word i of a key's stream is SplitMix64's mix of a counter."""
 
 import math
-from enum import IntEnum, auto
+from enum import IntEnum
 
 import numpy as np
 
 from sealroom.portable.kernels.aten.doubles import exp, log, sin_cos
-from sealroom.portable.kernels.aten.pointers import Doubles, Floats, stack_ints
 from sealroom.portable.kernels.aten.threads import threaded
 from sealroom.portable.kernels.jit import helper, subroutine
+from sealroom.portable.kernels.pointers import Doubles, Floats, stack_ints
 
 _STEP, _FIRST_MIX, _SECOND_MIX = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 _ONE_BITS = np.float64(1).view(np.uint64)
@@ -16,13 +16,7 @@ _FEW = 16  # Up to this many trials or expected events are drawn one by one.
 
 
 class Distribution(IntEnum):
-    UNIFORM = auto()
-    NORMAL = auto()
-    BERNOULLI = auto()
-    EXPONENTIAL = auto()
-    GAMMA = auto()
-    POISSON = auto()
-    BINOMIAL = auto()
+    UNIFORM, NORMAL, BERNOULLI, EXPONENTIAL, GAMMA, POISSON, BINOMIAL = range(7)
 
 
 @helper

@@ -7,11 +7,11 @@ candidate). `kept` is an LSTM's cell before each step, or the part of a GRU's ca
 
 from sealroom.portable.kernels.aten.activations import sigmoid
 from sealroom.portable.kernels.aten.panels import strip_size
-from sealroom.portable.kernels.aten.pointers import Floats, Ints, given, stack_floats
 from sealroom.portable.kernels.aten.products import multiply_panel
 from sealroom.portable.kernels.aten.threads import threaded
 from sealroom.portable.kernels.functions import tanh
 from sealroom.portable.kernels.lanes import LANES, fma, load, store
+from sealroom.portable.kernels.pointers import Floats, Ints, given, stack_floats
 
 
 @threaded

@@ -4,12 +4,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from sealroom.portable.kernels.aten.pointers import Floats, Ints, given, stack_floats
 from sealroom.portable.kernels.aten.sums import RUN, Term, inner_product, total
 from sealroom.portable.kernels.aten.threads import routine, threaded
 from sealroom.portable.kernels.functions import exp, log
 from sealroom.portable.kernels.jit import helper
 from sealroom.portable.kernels.lanes import LANES, largest_lane, load, load_or, maximum, splat, store, sum_of_lanes
+from sealroom.portable.kernels.pointers import Floats, Ints, given, stack_floats
 
 
 class Softmax(IntEnum):

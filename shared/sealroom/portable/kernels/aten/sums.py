@@ -4,10 +4,10 @@ from enum import IntEnum
 
 import numpy as np
 
-from sealroom.portable.kernels.aten.pointers import Floats, Ints, clear, given, stack_floats
 from sealroom.portable.kernels.aten.threads import routine, threaded
 from sealroom.portable.kernels.jit import helper
 from sealroom.portable.kernels.lanes import LANES, add_to, fma, load, load_or, magnitude, splat, store, sum_of_lanes
+from sealroom.portable.kernels.pointers import Floats, Ints, clear, given, load_optional, stack_floats
 
 ROW_SEGMENT, COLUMN_SEGMENT = 1 << 15, 64  # How many terms of a sum along or across rows make one partial sum.
 COLUMNS = 1024
@@ -95,7 +95,7 @@ def sum_columns(
         step = height if columns <= 2 * LANES else 4  # Rows that are added to a sum while it is in a register.
         for top in range(0, height, step):
             for j in range(0, columns, LANES):
-                center = load(centers, center_at + j, columns - j) if given(centers) else splat(0.0)
+                center = load_optional(centers, center_at + j, columns - j, 0.0)
                 so_far = load(sums, j, LANES) if top else splat(0.0)
                 for i in range(top, min(top + step, height)):
                     so_far = _add_term(term, load(corner, i * width + j, columns - j) - center, so_far)

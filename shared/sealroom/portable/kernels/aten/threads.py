@@ -21,10 +21,9 @@ from numba import types
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
-from numba.extending import intrinsic
 
+from sealroom.portable.kernels.emit import INT64, instruction
 from sealroom.portable.kernels.jit import Function, caching
-from sealroom.portable.kernels.lanes import INT64
 
 ABSENT = torch.empty(0, dtype=torch.float32, device="cpu")  # For an optional tensor. Its address is null.
 
@@ -107,14 +106,11 @@ def threaded(function: Function) -> Callable[..., Any]:
     return kernel
 
 
-@intrinsic
-def _call(_, address, start, stop, arguments):
-    def generate(context, builder, _, values):
-        values = [*values[:3], *cgutils.unpack_tuple(builder, values[3])]
-        callee = ir.FunctionType(INT64, [value.type for value in values[1:]])
-        return builder.call(builder.inttoptr(values[0], callee.as_pointer()), values[1:])
-
-    return types.int64(address, types.int64, types.int64, arguments), generate
+@instruction(types.int64)
+def _call(builder, address, start, stop, arguments):
+    values = [start, stop, *cgutils.unpack_tuple(builder, arguments)]
+    callee = ir.FunctionType(INT64, [value.type for value in values])
+    return builder.call(builder.inttoptr(address, callee.as_pointer()), values)
 
 
 def _run_share(packed):

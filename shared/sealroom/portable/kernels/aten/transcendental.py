@@ -4,32 +4,10 @@ from enum import IntEnum, auto
 
 import numpy as np
 
-from sealroom.portable.kernels.aten.doubles import (
-    atan2,
-    exp,
-    exp2,
-    expm1,
-    fractional_power,
-    log,
-    log1p,
-    log2,
-    log10,
-    power,
-    sin_cos,
-)
-from sealroom.portable.kernels.aten.pointers import Doubles, Floats
-from sealroom.portable.kernels.aten.special import (
-    beta_draw_slope,
-    digamma,
-    erf,
-    erfc,
-    erfinv,
-    gamma_draw_slope,
-    hurwitz_zeta,
-    lgamma,
-)
+from sealroom.portable.kernels.aten import doubles, special
 from sealroom.portable.kernels.aten.threads import routine, threaded
 from sealroom.portable.kernels.jit import helper
+from sealroom.portable.kernels.pointers import Doubles, Floats
 
 
 class Function(IntEnum):
@@ -61,28 +39,28 @@ def _apply_to_element(function: int, x: float, y: float, z: float) -> float:
     if function == Function.SQRT:
         return np.sqrt(x)
     if function == Function.EXP2:
-        return exp2(x)
+        return doubles.exp2(x)
     if function == Function.LOG2:
-        return log2(x)
+        return doubles.log2(x)
     if function == Function.LOG10:
-        return log10(x)
+        return doubles.log10(x)
     if function == Function.ERFC:
-        return erfc(x)
+        return special.erfc(x)
     if function == Function.ERFINV:
-        return erfinv(x)
+        return special.erfinv(x)
     if function == Function.LGAMMA:
-        return lgamma(x)
+        return special.lgamma(x)
     if function == Function.DIGAMMA:
-        return digamma(x)
+        return special.digamma(x)
     if function == Function.ATAN2:
-        return atan2(x, y)
+        return doubles.atan2(x, y)
     if function == Function.POWER:
-        return power(x, y)
+        return doubles.power(x, y)
     if function == Function.HURWITZ_ZETA:
-        return hurwitz_zeta(x, y)
+        return special.hurwitz_zeta(x, y)
     if function == Function.GAMMA_DRAW_SLOPE:
-        return gamma_draw_slope(x, y)
-    return beta_draw_slope(x, y, z)
+        return special.gamma_draw_slope(x, y)
+    return special.beta_draw_slope(x, y, z)
 
 
 @helper
@@ -90,26 +68,26 @@ def _apply(places, out, x, y, z, function):
     """Each of the common functions has a loop to itself, which LLVM then vectorizes."""
     if function == Function.EXP:
         for i in places:
-            out[i] = exp(np.float64(x[i]))
+            out[i] = doubles.exp(np.float64(x[i]))
     elif function == Function.EXPM1:
         for i in places:
-            out[i] = expm1(np.float64(x[i]))
+            out[i] = doubles.expm1(np.float64(x[i]))
     elif function == Function.LOG:
         for i in places:
-            out[i] = log(np.float64(x[i]))
+            out[i] = doubles.log(np.float64(x[i]))
     elif function == Function.LOG1P:
         for i in places:
-            out[i] = log1p(np.float64(x[i]))
+            out[i] = doubles.log1p(np.float64(x[i]))
     elif function == Function.SIN or function == Function.COS:
         for i in places:
-            sine, cosine = sin_cos(np.float64(x[i]))
+            sine, cosine = doubles.sin_cos(np.float64(x[i]))
             out[i] = sine if function == Function.SIN else cosine
     elif function == Function.ERF:
         for i in places:
-            out[i] = erf(np.float64(x[i]))
+            out[i] = special.erf(np.float64(x[i]))
     elif function == Function.FRACTIONAL_POWER:
         for i in places:
-            out[i] = fractional_power(np.float64(x[i]), np.float64(y[i]))
+            out[i] = doubles.fractional_power(np.float64(x[i]), np.float64(y[i]))
     else:
         for i in places:
             out[i] = _apply_to_element(function, x[i], y[i], z[i])

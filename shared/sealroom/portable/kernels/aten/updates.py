@@ -5,10 +5,10 @@ Each product is rounded before it is added, as when the same formula is written 
 
 from enum import IntEnum
 
-from sealroom.portable.kernels.aten.pointers import Floats, given
 from sealroom.portable.kernels.aten.threads import threaded
 from sealroom.portable.kernels.jit import helper
 from sealroom.portable.kernels.lanes import LANES, load, sqrt, store
+from sealroom.portable.kernels.pointers import Floats, given
 
 
 class Update(IntEnum):

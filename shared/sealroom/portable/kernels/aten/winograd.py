@@ -6,10 +6,10 @@ They move between images (batch, channels, height, width) and sixteen matrices (
 from enum import IntEnum
 
 from sealroom.portable.kernels.aten.panels import pack, unpack_strip
-from sealroom.portable.kernels.aten.pointers import Floats, given, stack_floats
 from sealroom.portable.kernels.aten.threads import threaded
 from sealroom.portable.kernels.jit import helper
 from sealroom.portable.kernels.lanes import LANES, load, splat, store
+from sealroom.portable.kernels.pointers import Floats, load_optional, stack_floats
 
 _RUN = 16  # Tiles of one row that are moved together.
 _LINE = (2 * _RUN + 2) * LANES
@@ -107,7 +107,7 @@ def transform_back(
                         products, (4 * i * count + start + tile) * channels + j, count * channels, channels - j
                     )
                     _store_four(lines, i * _LINE + 2 * tile * LANES, LANES, LANES, _back(part, values))
-            shift = load(bias, j, channels - j) if given(bias) else splat(0.0)
+            shift = load_optional(bias, j, channels - j, 0.0)
             for at in range(0, columns * LANES, LANES):
                 a, b, c, d = _back(part, _load_four(lines, at, _LINE, LANES))
                 _store_four(lines, at, _LINE, LANES, (a + shift, b + shift, c, d))

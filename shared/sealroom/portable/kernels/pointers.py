@@ -7,7 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from sealroom.portable.kernels.lanes import CACHE_LINE, INT64
+from sealroom.portable.kernels.emit import INT64, instruction
+from sealroom.portable.kernels.jit import helper
+from sealroom.portable.kernels.lanes import CACHE_LINE, load, splat
 
 Floats: Any = types.CPointer(types.float32)
 Doubles: Any = types.CPointer(types.float64)
@@ -26,10 +28,15 @@ def _emit_sum(context, builder, signature, arguments):
     return builder.select(cgutils.is_null(builder, pointer), pointer, builder.gep(pointer, [offset]))
 
 
-@intrinsic
-def given(_, pointer):
+@instruction(types.boolean)
+def given(builder, pointer):
     """Whether an optional tensor is there."""
-    return types.boolean(pointer), lambda _, builder, __, arguments: cgutils.is_not_null(builder, arguments[0])
+    return cgutils.is_not_null(builder, pointer)
+
+
+@helper
+def load_optional(x, at, count, default):
+    return load(x, at, count) if given(x) else splat(default)
 
 
 def _allocator(kind):
@@ -51,13 +58,7 @@ def _allocator(kind):
 stack_floats, stack_ints = _allocator(Floats), _allocator(Ints)
 
 
-@intrinsic
-def clear(_, pointer, count):
+@instruction()
+def clear(builder, pointer, count):
     """Sets some floats to zero."""
-
-    def generate(_, builder, __, arguments):
-        cgutils.memset(
-            builder, builder.bitcast(arguments[0], cgutils.voidptr_t), builder.shl(arguments[1], INT64(2)), 0
-        )  # fmt: skip
-
-    return types.void(Floats, types.int64), generate
+    cgutils.memset(builder, builder.bitcast(pointer, cgutils.voidptr_t), builder.shl(count, INT64(2)), 0)

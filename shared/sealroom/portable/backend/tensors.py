@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
 
-from sealroom.portable.kernels.aten.threads import ABSENT
+from sealroom.portable.kernels.aten.threads import ABSENT, thread_count
 
 Result = Any  # What the operator returns, or `NotImplemented`.
+Sizes = tuple[int, ...]
+Axes = list[int] | Sizes | None
 
 _CPU = torch.device("cpu")
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
@@ -27,6 +29,11 @@ def empty(*shape: int) -> Tensor:
 
 def empty_in(layout: torch.memory_format, *shape: int) -> Tensor:
     return torch.empty(shape, dtype=torch.float32, device=_CPU, memory_format=layout)
+
+
+def for_each_thread(items: int, work: int, *shape: int) -> Tensor:
+    """Scratch memory of this shape for each thread that a kernel's call will use."""
+    return empty(min(thread_count(work), items), *shape)
 
 
 def integers(values: Sequence[int]) -> Tensor:

@@ -3,7 +3,7 @@
 Where `operators` has a kernel for the same overload, these serve only the cases that it leaves.
 """
 
-from sealroom.portable.backend.formulas import (
+from sealroom.portable.backend.formulas import (  # noqa: F401
     activations,
     arithmetic,
     attention,
@@ -20,21 +20,3 @@ from sealroom.portable.backend.formulas import (
     ranges,
     reductions,
 )
-
-__all__ = [
-    "activations",
-    "arithmetic",
-    "attention",
-    "convolution",
-    "decomposed",
-    "distances",
-    "draws",
-    "elementary",
-    "fused_optimizers",
-    "indexing",
-    "interpolation",
-    "linear_algebra",
-    "losses",
-    "ranges",
-    "reductions",
-]

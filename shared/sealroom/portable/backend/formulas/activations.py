@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sealroom.portable.backend.formulas.common import gradients
+from sealroom.portable.backend.formulas.common import backward_of
 from sealroom.portable.backend.registry import replaces_any_float
 from sealroom.portable.backend.stock import Kernel
 from sealroom.portable.kernels.aten import activations
@@ -85,11 +85,6 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Any:
     return x * (x * -math.sqrt(0.5)).erfc() / 2 if approximate == "none" else NotImplemented
 
 
-@replaces_any_float("gelu_backward")
-def gelu_backward(grad: Tensor, x: Tensor, *, approximate: str = "none") -> Tensor:
-    return gradients(lambda x: gelu(x, approximate=approximate), grad, x)[0]
-
-
 def _silu_backward(grad: Tensor, x: Tensor) -> Tensor:
     gate = x.sigmoid()
     return grad * gate * (1 + x * (1 - gate))
@@ -108,6 +103,7 @@ def _along_axis(formula: Callable[[Tensor, int], Tensor]) -> Kernel:
 
 _FORMULAS: dict[str, Kernel] = {
     "mish": lambda x: x * softplus(x, threshold=40).tanh(),
+    "gelu_backward": backward_of(gelu),
     "silu": lambda x: x * x.sigmoid(),
     "silu_backward": _silu_backward,
     "sigmoid_backward": lambda grad, y: grad * (1 - y) * y,

@@ -1,29 +1,16 @@
 """Operators that multiply and then add. Stock kernels round once or twice as the CPU allows; these round twice."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
+from sealroom.portable.backend.formulas.common import with_alpha
 from sealroom.portable.backend.registry import replaces_any_float
 from sealroom.portable.backend.stock import native
 
-_add, _subtract = native("add.Tensor"), native("sub.Tensor")
-
-
-@replaces_any_float("add.Tensor")
-def add(a: Tensor, b: Tensor, *, alpha: float = 1) -> Any:
-    return _add(a, b if alpha == 1 else b * alpha)
-
-
-@replaces_any_float("sub.Tensor")
-def subtract(a: Tensor, b: Tensor, *, alpha: float = 1) -> Any:
-    return _subtract(a, b if alpha == 1 else b * alpha)
-
-
-@replaces_any_float("rsub.Tensor")
-def subtract_from(a: Tensor, b: Tensor, *, alpha: float = 1) -> Any:
-    return subtract(b, a, alpha=alpha)
+_subtract = with_alpha(native("sub.Tensor"))
+replaces_any_float("add.Tensor")(with_alpha(native("add.Tensor")))
+replaces_any_float("sub.Tensor")(_subtract)
+replaces_any_float("rsub.Tensor")(lambda a, b, **options: _subtract(b, a, **options))
 
 
 @replaces_any_float("addcmul")

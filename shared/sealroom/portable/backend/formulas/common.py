@@ -10,8 +10,6 @@ from torch import Tensor
 from sealroom.portable.backend.stock import Kernel
 from sealroom.portable.backend.tensors import memory_format
 
-NONE, MEAN, SUM = range(3)  # ATen's numbers for the reductions of a loss.
-
 
 def in_float64(formula: Kernel) -> Kernel:
     """Computes in float64 and rounds once, for a formula whose steps would each lose a little."""
@@ -36,8 +34,13 @@ def in_format_of(result: Tensor, image: Tensor) -> Tensor:
     return result.contiguous(memory_format=memory_format(image))
 
 
-def reduced(losses: Tensor, reduction: int) -> Tensor:
-    return losses if reduction == NONE else losses.mean() if reduction == MEAN else losses.sum()
+def with_alpha(stock: Kernel) -> Kernel:
+    """For a stock kernel that is exact unless `alpha` scales its last operand. That product is rounded first."""
+
+    def kernel(*args: Any, alpha: float = 1) -> Any:
+        return stock(*args) if alpha == 1 else stock(*args[:-1], args[-1] * alpha)
+
+    return kernel
 
 
 def gradients(forward: Callable[..., Tensor], grad: Tensor, *inputs: Tensor) -> Sequence[Tensor]:
@@ -46,3 +49,8 @@ def gradients(forward: Callable[..., Tensor], grad: Tensor, *inputs: Tensor) -> 
     with exclude(keys.AutogradFunctionality, False), exclude(keys.ADInplaceOrView, False), torch.enable_grad():
         leaves = [x.detach().requires_grad_() for x in inputs]
         return torch.autograd.grad(forward(*leaves), leaves, grad.detach(), materialize_grads=True)
+
+
+def backward_of(forward: Kernel) -> Kernel:
+    """The backward operator that takes a gradient and then the arguments of `forward`, and differentiates the first."""
+    return lambda grad, x, *args, **kwargs: gradients(lambda leaf: forward(leaf, *args, **kwargs), grad, x)[0]

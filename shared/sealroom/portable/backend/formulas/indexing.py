@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sealroom.portable.backend.formulas.common import in_format_of
+from sealroom.portable.backend.formulas.common import in_format_of, with_alpha
 from sealroom.portable.backend.registry import ANY, replaces, replaces_any_float
 from sealroom.portable.backend.stock import Kernel, native
 
-_index_add, _add_at_index, _sort = native("index_add"), native("index_add_"), native("sort.stable")
+_sort = native("sort.stable")
 _SUM, _MEAN, _MAX = range(3)  # The modes of an embedding bag.
 
 _switching = threading.RLock()  # The switch belongs to the process, so one thread could turn it off under another.
@@ -36,16 +36,8 @@ for _name in ("_index_put_impl_", "index_copy", "index_copy_"):
 # These take the indices in order. They are listed so that half types, which they sum as the CPU allows, are widened.
 for _name in ("scatter_add", "scatter_add_", "scatter_reduce.two", "index_reduce"):
     replaces_any_float(_name)(native(_name))
-
-
-@replaces_any_float("index_add")
-def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Any:
-    return _index_add(x, dim, index, source if alpha == 1 else source * alpha)
-
-
-@replaces_any_float("index_add_")
-def index_add_in_place(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Any:
-    return _add_at_index(x, dim, index, source if alpha == 1 else source * alpha)
+for _name in ("index_add", "index_add_"):
+    replaces_any_float(_name)(with_alpha(native(_name)))
 
 
 @replaces("put_", dtypes=ANY)

@@ -53,8 +53,13 @@ def _resizing_taps(reach: int, antialias: bool, inputs: int, outputs: int, corne
     return list(zip(indices.clamp(max=inputs - 1), weights / weights.sum(0), strict=True))
 
 
+def _can_resize(x: Tensor, size: Sequence[int]) -> bool:
+    is_image = x.is_floating_point() or x.dtype == torch.uint8
+    return is_image and x.ndim == len(size) + 2 and min(*size, *x.shape[1:]) > 0
+
+
 def _resize(reach: int, antialias: bool, x: Tensor, size: Sequence[int], corners: bool, *scales: float | None) -> Any:
-    if x.ndim != len(size) + 2 or min(*size, *x.shape[1:]) < 1 or not (x.is_floating_point() or x.dtype == torch.uint8):
+    if not _can_resize(x, size):
         return NotImplemented
     out = x if x.dtype == torch.float64 else x.float()
     for axis in reversed(range(len(size))):
@@ -92,7 +97,7 @@ for _name, _reach in {
 
 def _nearest_exact(x: Tensor, size: Sequence[int], *scales: float | None) -> Any:
     """Finds pixels as stock's backward pass does. Its forward pass fuses a multiply-add, which moves some ties."""
-    if x.ndim != len(size) + 2 or min(*size, *x.shape[1:]) < 1 or not (x.is_floating_point() or x.dtype == torch.uint8):
+    if not _can_resize(x, size):
         return NotImplemented
     out = x
     for axis, (inputs, outputs, scale) in enumerate(zip(x.shape[2:], size, (*scales, *[None] * 3), strict=False)):

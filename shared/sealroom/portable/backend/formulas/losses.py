@@ -5,8 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sealroom.portable.backend.formulas.common import MEAN, NONE, gradients, reduced
+from sealroom.portable.backend.formulas.common import backward_of, gradients
 from sealroom.portable.backend.registry import replaces_any_float
+
+NONE, MEAN, SUM = range(3)  # ATen's numbers for the reductions of a loss.
+
+
+def _reduced(losses: Tensor, reduction: int) -> Tensor:
+    return losses if reduction == NONE else losses.mean() if reduction == MEAN else losses.sum()
 
 
 def _spread(grad: Tensor, slopes: Tensor, reduction: int) -> Tensor:
@@ -15,7 +21,7 @@ def _spread(grad: Tensor, slopes: Tensor, reduction: int) -> Tensor:
 
 @replaces_any_float("mse_loss")
 def squared_error(x: Tensor, target: Tensor, reduction: int = MEAN) -> Tensor:
-    return reduced((x - target).square(), reduction)
+    return _reduced((x - target).square(), reduction)
 
 
 @replaces_any_float("mse_loss_backward")
@@ -31,7 +37,7 @@ def _huber(x: Tensor, target: Tensor, delta: float) -> Tensor:
 
 @replaces_any_float("huber_loss")
 def huber(x: Tensor, target: Tensor, reduction: int = MEAN, delta: float = 1) -> Any:
-    return reduced(_huber(x, target, delta), reduction) if delta > 0 else NotImplemented
+    return _reduced(_huber(x, target, delta), reduction) if delta > 0 else NotImplemented
 
 
 @replaces_any_float("huber_loss_backward")
@@ -43,7 +49,7 @@ def huber_backward(grad: Tensor, x: Tensor, target: Tensor, reduction: int, delt
 def smooth_l1(x: Tensor, target: Tensor, reduction: int = MEAN, beta: float = 1) -> Any:
     if beta < 0:
         return NotImplemented
-    return reduced(_huber(x, target, beta) / beta if beta else (x - target).abs(), reduction)
+    return _reduced(_huber(x, target, beta) / beta if beta else (x - target).abs(), reduction)
 
 
 @replaces_any_float("smooth_l1_loss_backward")
@@ -56,7 +62,7 @@ def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None = None
     if x.shape != target.shape or not ((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1)).all():
         return NotImplemented
     losses = (target - 1) * (-x).log1p().clamp(min=-100) - target * x.log().clamp(min=-100)
-    return reduced(losses if weight is None else losses * weight, reduction)
+    return _reduced(losses if weight is None else losses * weight, reduction)
 
 
 @replaces_any_float("binary_cross_entropy_backward")
@@ -115,12 +121,10 @@ def multi_margin(
         return NotImplemented
     losses = (margin - rows.gather(1, classes) + rows).relu().pow(p).scatter(1, classes, 0).mean(1)
     losses = losses if weight is None else losses * weight.view(-1)[classes[:, 0]]
-    return reduced(losses.view(target.shape), reduction)
+    return _reduced(losses.view(target.shape), reduction)
 
 
-@replaces_any_float("multi_margin_loss_backward")
-def multi_margin_backward(grad: Tensor, x: Tensor, *args: Any) -> Tensor:
-    return gradients(lambda x: multi_margin(x, *args), grad, x)[0]
+replaces_any_float("multi_margin_loss_backward")(backward_of(multi_margin))
 
 
 @replaces_any_float("multilabel_margin_loss_forward")
@@ -133,7 +137,7 @@ def multilabel_margin(x: Tensor, target: Tensor, reduction: int) -> Any:
     is_target = torch.zeros_like(labels).scatter_add_(1, labels, is_listed.long()) > 0
     margins = (1 - rows.gather(1, labels)[:, :, None] + rows[:, None, :]).relu()
     losses = margins.masked_fill(is_target[:, None, :] | ~is_listed[:, :, None], 0).sum((1, 2)) / rows.shape[1]
-    return reduced(losses.view(x.shape[:-1]), reduction), is_target.to(x.dtype).view(target.shape)
+    return _reduced(losses.view(x.shape[:-1]), reduction), is_target.to(x.dtype).view(target.shape)
 
 
 @replaces_any_float("multilabel_margin_loss_backward")

@@ -9,8 +9,7 @@ from torch import Tensor
 from sealroom.portable.backend.formulas.common import in_float64
 from sealroom.portable.backend.registry import replaces_any_float
 from sealroom.portable.backend.stock import Kernel
-
-Axes = list[int] | None
+from sealroom.portable.backend.tensors import Axes
 
 
 def _axes(x: Tensor, dim: Axes) -> list[int]:

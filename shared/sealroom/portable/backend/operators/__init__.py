@@ -1,6 +1,6 @@
 """The replacements that have a fast float32 kernel, by family. Importing a module registers them."""
 
-from sealroom.portable.backend.operators import (
+from sealroom.portable.backend.operators import (  # noqa: F401
     activations,
     attention,
     convolution,
@@ -13,17 +13,3 @@ from sealroom.portable.backend.operators import (
     sums,
     updates,
 )
-
-__all__ = [
-    "activations",
-    "attention",
-    "convolution",
-    "ctc",
-    "normalization",
-    "pooling",
-    "products",
-    "recurrent",
-    "softmax",
-    "sums",
-    "updates",
-]

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from sealroom.portable.backend.registry import replaces
-from sealroom.portable.backend.tensors import Result, empty, fits, integers
+from sealroom.portable.backend.tensors import Result, empty, fits, for_each_thread, integers
 from sealroom.portable.kernels.aten import attention
 from sealroom.portable.kernels.aten.attention import QUERIES
 from sealroom.portable.kernels.aten.panels import panel_size, strip_size
-from sealroom.portable.kernels.aten.threads import ABSENT, thread_count
+from sealroom.portable.kernels.aten.threads import ABSENT
 from sealroom.portable.kernels.lanes import LANES
 
 _strides = lru_cache(256)(integers)
@@ -49,7 +49,7 @@ def _run(
     scratch += panel_size(length, size) + panel_size(QUERIES, size)
     work = batch * heads * count * length * (size + LANES) // 8
     options = heads, heads // shared, count, length, size, causal, 1 / math.sqrt(size) if scale is None else scale
-    kernel(items, work, *tensors, strides, empty(min(thread_count(work), items), scratch), scratch, *options)
+    kernel(items, work, *tensors, strides, for_each_thread(items, work, scratch), scratch, *options)
 
 
 @replaces("_scaled_dot_product_flash_attention_for_cpu", saves=True)

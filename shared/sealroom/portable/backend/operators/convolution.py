@@ -1,9 +1,8 @@
 """Convolution over one, two or three axes, plain or transposed, and its gradients."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from math import gcd, prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,70 +10,15 @@ from torch import Tensor
 from sealroom.portable.backend.operators import depthwise, winograd
 from sealroom.portable.backend.operators.products import multiply
 from sealroom.portable.backend.operators.sums import total
-from sealroom.portable.backend.operators.windows import Options, Sizes, Windows, dot, plan_windows
+from sealroom.portable.backend.operators.windows import Index, Options, Windows, plan_windows
 from sealroom.portable.backend.registry import replaces
-from sealroom.portable.backend.tensors import Result, empty, empty_in, fits, integers, memory_format, optional
+from sealroom.portable.backend.tensors import Result, Sizes, empty, empty_in, fits, memory_format, optional
 from sealroom.portable.kernels.aten import convolution
 from sealroom.portable.kernels.aten.panels import panel_size
 from sealroom.portable.kernels.aten.products import DEPTH, HEIGHT, WIDTH
 from sealroom.portable.kernels.aten.threads import ABSENT, thread_count
 from sealroom.portable.kernels.blocks import ROWS
 from sealroom.portable.kernels.lanes import LANES
-
-
-class _Index(NamedTuple):
-    table: Tensor
-    size: int
-
-
-class _Phase(NamedTuple):
-    """Where the positions lie in the source and the output, and where the taps lie in the source and the weight."""
-
-    source_positions: _Index
-    output_positions: _Index
-    source_taps: _Index
-    weight_taps: _Index
-
-
-def _index(offset: int, axes: Sequence[tuple[int, int]]) -> _Index:
-    """An index for the kernels, from the size and stride of each axis, outermost first."""
-    merged = [(1, 1)]
-    for size, stride in reversed(axes):
-        if merged[-1][0] == 1:
-            merged[-1] = size, stride
-        elif stride == prod(merged[-1]) or size == 1:
-            merged[-1] = size * merged[-1][0], merged[-1][1]
-        else:
-            merged.append((size, stride))
-    table = [n for axis in [*merged, *[(1, 0)] * 3][:4] for n in axis]
-    return _Index(integers([offset, *table]), prod(size for size, _ in axes))
-
-
-@lru_cache(1024)
-def _plan(
-    source: Sizes,
-    weight: Sizes,
-    weight_strides: Sizes,
-    out: Sizes,
-    out_strides: Sizes,
-    options: Options,
-    backward: bool,
-) -> tuple[Windows, list[_Phase]]:
-    def index(offset: int, outer: tuple[int, int], ranges: Sequence[range], strides: Sizes) -> _Index:
-        along = [(len(each), each.step * stride) for each, stride in zip(ranges, strides, strict=True)]
-        return _index(offset + dot((each.start for each in ranges), strides), [outer, *along])
-
-    (batch, channels), inputs = source[:2], source[1] // options.groups
-    phases, pitch, corner, steps = windows = plan_windows(source[2:], weight[2:], out[2:], options, backward)
-    return windows, [
-        _Phase(
-            index(corner, (batch, channels * pitch), [each.positions for each in phase], steps),
-            index(0, (batch, out_strides[0]), [each.outputs for each in phase], out_strides[2:]),
-            index(0, (inputs, pitch), [each.sources for each in phase], steps),
-            index(0, (inputs, weight_strides[not backward]), [each.taps for each in phase], weight_strides[2:]),
-        )
-        for phase in phases
-    ]
 
 
 def _as_planes(x: Tensor, plan: Windows) -> Tensor:
@@ -90,10 +34,10 @@ def _as_planes(x: Tensor, plan: Windows) -> Tensor:
 def _multiply(
     source: Tensor,
     source_step: int,
-    rows: _Index,
-    ks: _Index,
-    right: tuple[Tensor, _Index, int, int],
-    result: tuple[Tensor, _Index, int, int],
+    rows: Index,
+    ks: Index,
+    right: tuple[Tensor, Index, int, int],
+    result: tuple[Tensor, Index, int, int],
     bias: Tensor,
     groups: int,
     width: int,
@@ -173,13 +117,13 @@ def _convolve(
 
     With `for_weight`, `out` is a gradient that is read, and `weight` is filled with its gradient.
     """
-    windows, phases = _plan(x.shape, weight.shape, weight.stride(), out.shape, out.stride(), options, backward)
+    windows = plan_windows(x.shape, weight.shape, weight.stride(), out.shape, out.stride(), options, backward)
     inputs, outputs = x.shape[1] // options.groups, out.shape[1] // options.groups
     weight_steps = (inputs if backward else outputs) * weight.stride(0), weight.stride(int(backward))
-    if for_weight and phases[0].weight_taps.size < prod(weight.shape[1:]):
+    if for_weight and windows.phases[0].weight_taps.size < prod(weight.shape[1:]):
         weight.zero_()
     source = _as_planes(x, windows)
-    for phase in phases:
+    for phase in windows.phases:
         weights = weight, phase.weight_taps, *weight_steps
         results = out, phase.output_positions, outputs * out.stride(1), out.stride(1)
         if for_weight:

@@ -11,9 +11,8 @@ from torch import Tensor
 
 from sealroom.portable.backend.registry import FLOATS, replaces
 from sealroom.portable.backend.stock import native
-from sealroom.portable.backend.tensors import Result, empty, integers, memory_format
+from sealroom.portable.backend.tensors import Result, empty, for_each_thread, integers, memory_format
 from sealroom.portable.kernels.aten import pooling
-from sealroom.portable.kernels.aten.threads import thread_count
 from sealroom.portable.kernels.lanes import LANES
 
 Pair = Sequence[int]
@@ -114,6 +113,6 @@ def max_pool(
     (rows, columns), planes, work = map(len, windows), x.numel() // size, 2 * x.numel()
     out, items = empty(*x.shape[:-2], rows, columns), -(-planes // LANES)
     indices = torch.empty_like(out, dtype=torch.int64)
-    scratch = empty(min(thread_count(work), items), size + 2 * rows * columns, LANES)
+    scratch = for_each_thread(items, work, size + 2 * rows * columns, LANES)
     pooling.largest(items, work, x, out, indices, *windows, scratch, planes, size, x.shape[-1], rows, columns)
     return out, indices

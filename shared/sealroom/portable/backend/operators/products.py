@@ -8,13 +8,11 @@ from typing import NamedTuple
 from torch import Tensor, get_num_threads
 
 from sealroom.portable.backend.registry import replaces
-from sealroom.portable.backend.tensors import Result
+from sealroom.portable.backend.tensors import Result, Sizes
 from sealroom.portable.kernels.aten import products
 from sealroom.portable.kernels.aten.threads import ABSENT, thread_count
 from sealroom.portable.kernels.blocks import ROWS
 from sealroom.portable.kernels.lanes import LANES
-
-Sizes = tuple[int, ...]
 
 
 class _Plan(NamedTuple):

@@ -90,6 +90,16 @@ def _step_by_step(sizes: list[int], reverse: bool, x: Tensor, state: Tensor, cel
     return torch.cat(outs[::order]), *states
 
 
+def _suit_kernels(x: Tensor, states: Sequence[Tensor], weights: Sequence[Tensor], inputs: list[int], each: int) -> bool:
+    """Whether the tensors are plain, and `each` weights belong to a layer with each of these numbers of inputs."""
+    size = states[0].shape[-1]
+    width = (2 + len(states)) * size
+    shapes = [shape for n in inputs for shape in [(width, n), (width, size), (width,), (width,)][:each]]
+    if not (x.numel() and size and [weight.shape for weight in weights] == shapes):
+        return False
+    return forward_ad._current_level < 0 and are_plain(x, *states, *weights)
+
+
 def _layers(
     x: Tensor,
     sizes: list[int],
@@ -103,14 +113,10 @@ def _layers(
 ) -> tuple[Tensor, ...] | None:
     """The packed outputs and the last states, or None for what the kernels do not do, such as projections."""
     directions, each, size = 1 + bidirectional, 4 if biased else 2, states[0].shape[-1]
-    if not (x.numel() and size and sizes == sorted(sizes, reverse=True) and sizes[-1] > 0 and sum(sizes) == len(x)):
-        return None
-    width = (2 + len(states)) * size
     inputs = [x.shape[1]] * directions + [directions * size] * (directions * (layers - 1))
-    shapes = [shape for n in inputs for shape in [(width, n), (width, size), (width,), (width,)][:each]]
-    if [weight.shape for weight in parameters] != shapes or not fits((len(inputs), sizes[0], size), *states):
+    if not (_suit_kernels(x, states, parameters, inputs, each) and sum(sizes) == len(x)):
         return None
-    if forward_ad._current_level >= 0 or not are_plain(x, *states, *parameters):
+    if not (sizes == sorted(sizes, reverse=True) and sizes[-1] > 0 and fits((len(inputs), sizes[0], size), *states)):
         return None
     results: list[Any] = []
     for layer in range(layers):
@@ -145,12 +151,10 @@ def _replace(name: str) -> None:
 
 def _one_step(x: Tensor, states: Sequence[Tensor], weights: Sequence[Tensor | None]) -> Any:
     """A cell's new states, or None for what the kernels do not do."""
-    if not (x.ndim == 2 and x.numel() and states[0].ndim == 2 and (size := states[0].shape[1])):
+    given = [weight for weight in weights if weight is not None]
+    if not (x.ndim == states[0].ndim == 2 and fits((len(x), states[0].shape[1]), *states)):
         return None
-    width, given = (2 + len(states)) * size, [weight for weight in weights if weight is not None]
-    if [weight.shape for weight in given] != [(width, x.shape[1]), (width, size), (width,), (width,)][: len(given)]:
-        return None
-    if not (fits((len(x), size), *states) and forward_ad._current_level < 0 and are_plain(x, *states, *given)):
+    if not _suit_kernels(x, states, given, [x.shape[1]], len(given)):
         return None
     return _Layer.apply([len(x)], False, x, *(*states, None)[:2], *(*weights, None, None)[:4])[1:]  # type: ignore[no-untyped-call]
 

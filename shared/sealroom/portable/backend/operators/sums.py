@@ -1,6 +1,6 @@
 """Sums, means, variances and norms over any axes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import groupby
 from math import prod
@@ -12,13 +12,10 @@ from torch import Tensor
 from sealroom.portable.backend.operators.activations import sqrt_
 from sealroom.portable.backend.registry import replaces
 from sealroom.portable.backend.stock import native
-from sealroom.portable.backend.tensors import Result, empty
+from sealroom.portable.backend.tensors import Axes, Result, Sizes, empty
 from sealroom.portable.kernels.aten import sums
 from sealroom.portable.kernels.aten.sums import COLUMN_SEGMENT, COLUMNS, ROW_SEGMENT, Term
 from sealroom.portable.kernels.aten.threads import ABSENT
-
-Sizes = tuple[int, ...]
-Axes = Sequence[int] | None
 
 _subtract = native("sub.Tensor")
 _NORM_TERMS: dict[float, Term] = {1: Term.MAGNITUDE, 2: Term.SQUARE}

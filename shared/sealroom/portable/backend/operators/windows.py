@@ -4,14 +4,16 @@ Every kind reads it through a window of taps. A plain convolution does so once. 
 also a transposed convolution, does so once for each phase of the stride.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import product
 from math import gcd, prod
 from typing import NamedTuple
 
-from sealroom.portable.kernels.lanes import LANES
+from torch import Tensor
 
-Sizes = tuple[int, ...]
+from sealroom.portable.backend.tensors import Sizes, integers
+from sealroom.portable.kernels.lanes import LANES
 
 
 class Options(NamedTuple):
@@ -34,8 +36,24 @@ class Reading(NamedTuple):
         return range(0, len(self.outputs) * self.step, self.step)
 
 
+class Index(NamedTuple):
+    """Offsets into a tensor. The table holds the first, then the size and stride of four axes, innermost first."""
+
+    table: Tensor
+    size: int
+
+
+class Phase(NamedTuple):
+    """Where the positions lie in the source and the output, and where the taps lie in the source and the weight."""
+
+    source_positions: Index
+    output_positions: Index
+    source_taps: Index
+    weight_taps: Index
+
+
 class Windows(NamedTuple):
-    phases: list[tuple[Reading, ...]]  # Each has a reading for each axis.
+    phases: list[Phase]
     pitch: int  # Of a padded plane.
     corner: int  # Where a plane starts in it.
     steps: Sizes  # Its strides.
@@ -70,7 +88,7 @@ def _without_idle_taps(reading: Reading, size: int) -> Reading:
     return reading._replace(taps=reading.taps[kept], sources=reading.sources[kept])
 
 
-def dot(first: Iterable[int], second: Iterable[int]) -> int:
+def _dot(first: Iterable[int], second: Iterable[int]) -> int:
     return sum(a * b for a, b in zip(first, second, strict=True))
 
 
@@ -78,9 +96,32 @@ def strides_of(sizes: Sizes) -> Sizes:
     return tuple(prod(sizes[i + 1 :]) for i in range(len(sizes)))
 
 
-def plan_windows(sizes: Sizes, kernel: Sizes, out: Sizes, options: Options, backward: bool) -> Windows:
-    """How a plane of the source must be padded, and how each phase reads it."""
-    axes = [_readings(backward, *each) for each in zip(sizes, kernel, out, *options[:3], strict=True)]
+def index(offset: int, outer: tuple[int, int], ranges: Sequence[range], strides: Sizes) -> Index:
+    """It runs over an outer axis, given as its size and stride, and over a range of each inner one."""
+    axes = [outer, *((len(each), each.step * stride) for each, stride in zip(ranges, strides, strict=True))]
+    merged = [(1, 1)]
+    for size, stride in reversed(axes):
+        if merged[-1][0] == 1:
+            merged[-1] = size, stride
+        elif stride == prod(merged[-1]) or size == 1:
+            merged[-1] = size * merged[-1][0], merged[-1][1]
+        else:
+            merged.append((size, stride))
+    first = offset + _dot((each.start for each in ranges), strides)
+    table = [n for axis in [*merged, *[(1, 0)] * 3][:4] for n in axis]
+    return Index(integers([first, *table]), prod(size for size, _ in axes))
+
+
+@lru_cache(1024)
+def plan_windows(
+    source: Sizes, weight: Sizes, strides: Sizes, out: Sizes, out_strides: Sizes, options: Options, backward: bool
+) -> Windows:
+    """How a plane of the source must be padded, and how each phase reads it.
+
+    It takes the source's shape, and the shapes and strides of the weight and the output.
+    """
+    batch, channels, *sizes = source
+    axes = [_readings(backward, *each) for each in zip(sizes, weight[2:], out[2:], *options[:3], strict=True)]
     before, padded = [], []
     for size, readings in zip(sizes, axes, strict=True):
         ends = [first + i for each in readings for first in each.sources for i in (0, *each.positions[-1:])]
@@ -89,4 +130,14 @@ def plan_windows(sizes: Sizes, kernel: Sizes, out: Sizes, options: Options, back
     steps, pitch = strides_of(tuple(padded)), prod(padded)
     if pitch % (8 * LANES) == 0:  # Or the channels of one position would crowd into a few sets of the cache.
         pitch += LANES
-    return Windows(list(product(*axes)), pitch, dot(before, steps), steps)
+    corner, inputs = _dot(before, steps), channels // options.groups
+    phases = [
+        Phase(
+            index(corner, (batch, channels * pitch), [each.positions for each in phase], steps),
+            index(0, (batch, out_strides[0]), [each.outputs for each in phase], out_strides[2:]),
+            index(0, (inputs, pitch), [each.sources for each in phase], steps),
+            index(0, (inputs, strides[not backward]), [each.taps for each in phase], strides[2:]),
+        )
+        for phase in product(*axes)
+    ]
+    return Windows(phases, pitch, corner, steps)

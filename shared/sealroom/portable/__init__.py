@@ -17,8 +17,8 @@ else:
     def __getattr__(name: str) -> object:
         is_other = (name.startswith("_") and name != "__all__") or find_spec(f"{__name__}.{name}")
         if not is_other:
-            ops = import_module(f"{__name__}.ops")
-            globals().update({each: getattr(ops, each) for each in ["__all__", *ops.__all__]})
+            public = {each: x for each, x in vars(import_module(f"{__name__}.ops")).items() if not each.startswith("_")}
+            globals().update(public, __all__=list(public))
         if name not in globals():
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return globals()[name]

@@ -23,6 +23,10 @@ Call = tuple[Callable[..., Any], tuple[Any, ...]]
 R = TypeVar("R")
 FLOAT, INDEX = np.dtype(np.float32), np.dtype(np.int64)
 
+# glibc hands large freed blocks back to the kernel, so each update would fault them in again. Freeing one
+# block of nearly its 32 MB limit makes it keep them from then on.
+np.empty(31 << 20, np.uint8)
+
 
 def _copy(source: Array, target: Array) -> None:
     target[...] = source
@@ -57,21 +61,10 @@ class Buffers:
         return np.ndarray(shape, dtype, self._buffers[number])
 
 
-class _Capturing:
-    """The calls of a capture in progress, and where its arrays come from."""
-
-    def __init__(self, buffers: Buffers) -> None:
-        self.calls: list[Call] = []
-        self._buffers, self._numbers = buffers, count()
-
-    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        return self._buffers.array(next(self._numbers), shape, dtype)
+_capturing: "ContextVar[Capture[Any] | None]" = ContextVar("capturing", default=None)
 
 
-_capturing: ContextVar[_Capturing | None] = ContextVar("capturing", default=None)
-
-
-def _run_under(capturing: _Capturing | None, function: Callable[..., R], *args: Any) -> R:
+def _run_under(capturing: "Capture[Any] | None", function: Callable[..., R], *args: Any) -> R:
     token = _capturing.set(capturing)
     try:
         return function(*args)
@@ -83,16 +76,19 @@ class Capture(Generic[R]):
     """Runs a function the first time, and after that only replays its calls and returns the same `result`."""
 
     def __init__(self, buffers: Buffers | None = None) -> None:
-        self._buffers = buffers or Buffers()
+        self._buffers, self._numbers = buffers or Buffers(), count()
+        self.noted: list[Call] = []  # It also keeps the arrays, of which encoded calls hold only the addresses.
         self._calls: list[Call] | None = None
         self._encoded: Array | None = None  # All the calls, if each is a kernel's.
 
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        return self._buffers.array(next(self._numbers), shape, dtype)
+
     def __call__(self, function: Callable[..., R], *args: Any) -> R:
         if self._calls is None:
-            capturing = _Capturing(self._buffers)
-            self.result = _run_under(capturing, function, *args)
-            self._kept = capturing.calls  # Encoded calls hold only the addresses of their arrays.
-            self._calls = list(_joined(capturing.calls))
+            self.noted, self._numbers = [], count()  # An earlier try may have raised.
+            self.result = _run_under(self, function, *args)
+            self._calls = list(_joined(self.noted))
             if len(self._calls) == 1 and self._calls[0][0] is replay.run:
                 (self._encoded,) = self._calls[0][1]
         else:
@@ -146,7 +142,7 @@ def call(function: Callable[..., R], *args: Any) -> R:
     if (capturing := _capturing.get()) is None:
         return function(*args)
     result = _run_under(None, function, *args)
-    capturing.calls.append((function, args))
+    capturing.noted.append((function, args))
     return result
 
 
@@ -158,7 +154,7 @@ def compute(function: Callable[..., Any], *args: Any) -> Array:
     out = capturing.allocate(result.shape, result.dtype)
     out[...] = result
     in_place = isinstance(function, np.ufunc)
-    capturing.calls.append((function, (*args, out)) if in_place else (_compute_again, (function, args, out)))
+    capturing.noted.append((function, (*args, out)) if in_place else (_compute_again, (function, args, out)))
     return out
 
 

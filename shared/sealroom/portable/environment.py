@@ -7,10 +7,6 @@ from sealroom._base import kernel_cache
 # Raise this whenever an op's bits change: a different polynomial, order of summation or random transform.
 ARITHMETIC = "2"
 
-# glibc hands large freed blocks back to the kernel, so each update would fault them in again. Freeing one
-# block of nearly its 32 MB limit makes it keep them from then on.
-np.empty(31 << 20, np.uint8)
-
 
 class UnportableError(RuntimeError):
     """A float operation whose bits may depend on the CPU ran where the same bits were promised."""

@@ -1,6 +1,7 @@
 """An operator who holds every key, and rewrites a finished run so that all its signatures and hashes still hold."""
 
 import json
+from datetime import datetime
 from itertools import islice
 
 from sealroom._base.encoding import by_digest, json_bytes, sha256
@@ -8,7 +9,7 @@ from sealroom.evaluation.evidence import Evidence
 from sealroom.evaluation.verdict import bind, decision_of
 from sealroom.ledger import rules
 from sealroom.ledger.documents import Decision
-from sealroom.ledger.entries import Placed, Statement
+from sealroom.ledger.entries import Statement, entry_line
 from sealroom.ledger.events import Answered
 from sealroom.ledger.policy import ROLES
 from sealroom.ledger.reader import ledger_verifier
@@ -80,8 +81,8 @@ class Forgery:
                 if decide:
                     rules.apply(state, statement)
                 signed = self.identities[statement.role].sign_statement(statement)
-                placed = Placed(**dict(signed), index=tree.size, time=entry["time"])
-                lines.append(placed.countersigned(self.identities["ledger"].key))
+                time, key = datetime.fromisoformat(entry["time"]), self.identities["ledger"].key
+                lines.append(entry_line(json_bytes(statement), signed.signature, tree.size, time, key))
                 tree.append(leaf_hash(lines[-1]))
                 artifacts = [self.read(digest) for _, digest in statement.event.artifacts_by_keeper()]
                 if isinstance(statement.event, Answered):

@@ -1,18 +1,21 @@
 """Appending: admitting statements by the rules, giving each a place and a time, and committing them."""
 
+import json
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from sealroom._base.errors import EvidenceError, problems
+from sealroom._base.encoding import json_bytes
+from sealroom._base.errors import EvidenceError, problems, require
 from sealroom.ledger import rules
 from sealroom.ledger.curves import Curves
-from sealroom.ledger.entries import MAX_ENTRY_BYTES, Entry, Page, Placed, Signed
+from sealroom.ledger.entries import MAX_ENTRY_BYTES, Entry, Page, Signed, entry_line
 from sealroom.ledger.events import FitFinished, JobFailed, Opened
 from sealroom.ledger.reader import check_signature
 from sealroom.ledger.state import LedgerState
@@ -47,6 +50,8 @@ class Appender:
         self._key, self._keys = identity.key, identity.public_keys
         self._signer = CheckpointSigner(identity.key, home / "checkpoint", self.storage.nodes)
         self._snapshot = Snapshot(identity.key, home / "snapshot", self.storage.nodes)
+        # Many fits publish the same measurements. Only a success is remembered, and artifacts are never removed.
+        self._require_held = lru_cache(lambda digest: require(store.has(digest), f"there is no artifact {digest} here"))
         self._lock = threading.Lock()
         self.curves: dict[str, Curves] = {}
         """Those of the running fits. They are held only in memory."""
@@ -112,10 +117,11 @@ class Appender:
         """The next entry, read back as every reader will read it: one that they refused could never be taken out."""
         time = max(datetime.now(UTC), self._time)  # Entries stay in order of time even if the clock is set back.
         try:
-            placed = Placed(statement=signed.statement, signature=signed.signature, index=self._tree.size, time=time)
-            line = placed.countersigned(self._key)
+            statement = json_bytes(signed.statement)
+            line = entry_line(statement, signed.signature, self._tree.size, time, self._key)
             entry = Entry.model_validate_json(line)
-            check_signature(entry, self._keys)
+            json.loads(statement, parse_int=lambda digits: json_bytes(int(digits)))  # 1e20 is read as too large an int.
+            check_signature(signed, self._keys, statement)
         except ValidationError as error:
             raise EvidenceError(f"the statement cannot be read back: {problems(error.errors())[0]}") from error
         except ValueError as error:
@@ -129,12 +135,9 @@ class Appender:
         if isinstance(event, Opened) and event.keys != self._keys:
             raise EvidenceError("the first entry must name this run's keys")
         for digest in event.published():
-            if not self.store.has(digest):
-                raise EvidenceError(f"there is no artifact {digest} here")
+            self._require_held(digest)
         keys = index_keys(line, entry.statement, self.read)
-        rules.apply(
-            self._state, entry.statement
-        )  # The last step that may refuse, since it is the first to change anything.
+        rules.apply(self._state, entry.statement)  # The last step that may refuse, and the first to change anything.
         if isinstance(event, FitFinished | JobFailed):
             self.curves.pop(event.id, None)
         self._time = entry.time

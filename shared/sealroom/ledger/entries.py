@@ -1,11 +1,12 @@
 """An entry is a role's signed statement, plus the place and time that the ledger gave it."""
 
+from datetime import datetime
 from typing import Annotated
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from pydantic import AwareDatetime, Field, NonNegativeInt, StringConstraints
+from pydantic import AwareDatetime, Field, NonNegativeInt, StringConstraints, TypeAdapter
 
-from sealroom._base.encoding import Frozen, is_none, json_bytes
+from sealroom._base.encoding import Frozen, is_none
 from sealroom.ledger.events import Event, Role
 from sealroom.ledger.receipts import Fingerprint
 from sealroom.study.protocol import Name
@@ -14,6 +15,7 @@ from sealroom.study.protocol import Name
 MAX_ENTRY_BYTES = (1 << 16) - 1
 
 Signature = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{128}$")]
+_TIME = TypeAdapter(datetime)
 
 
 class Statement(Frozen):
@@ -36,21 +38,20 @@ class Signed(Frozen):
     """Ed25519, by the statement's role, over its canonical form."""
 
 
-class Placed(Signed):
-    index: NonNegativeInt
-    time: AwareDatetime
-
-    def countersigned(self, ledger_key: Ed25519PrivateKey) -> bytes:
-        """The canonical form of the entry that this becomes. The new field's name sorts first."""
-        rest = json_bytes(self)
-        return b'{"countersignature":"%b",%b' % (ledger_key.sign(rest).hex().encode(), rest[1:])
-
-
-class Entry(Placed):
+class Entry(Signed):
     """A statement with the ledger's countersignature. Its JSON is one leaf of the Merkle tree."""
 
+    index: NonNegativeInt
+    time: AwareDatetime
     countersignature: Signature
     """Ed25519, by the ledger, over the rest. The tree's root shows that some entry has changed, and this which."""
+
+
+def entry_line(statement: bytes, signature: str, index: int, time: datetime, ledger_key: Ed25519PrivateKey) -> bytes:
+    """The canonical form of an entry, from that of its statement."""
+    fields = index, signature.encode(), statement, _TIME.dump_json(time)
+    rest = b'{"index":%d,"signature":"%b","statement":%b,"time":%b}' % fields
+    return b'{"countersignature":"%b",%b' % (ledger_key.sign(rest).hex().encode(), rest[1:])
 
 
 class Page(Frozen):

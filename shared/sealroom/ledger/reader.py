@@ -8,7 +8,6 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ValidationError
 
-from sealroom._base.encoding import json_bytes
 from sealroom._base.errors import EvidenceError, problems
 from sealroom.ledger import rules
 from sealroom.ledger.entries import Entry, Signed
@@ -33,10 +32,10 @@ def ledger_verifier(key: str) -> Verifier:
     return Verifier.ed25519(f"sealroom/{key[:16]}", _public_key(key))
 
 
-def check_signature(signed: Signed, keys: Mapping[Role, str], as_written: bytes | None = None) -> None:
-    """Check a role's signature. Give a stored statement `as_written`, since encoding it again adds newer defaults."""
+def check_signature(signed: Signed, keys: Mapping[Role, str], as_written: bytes) -> None:
+    """Check a role's signature on a statement's bytes. Encoding a stored one again would add newer defaults."""
     role = signed.statement.role
-    if not _is_signed(as_written or json_bytes(signed.statement), signed.signature, keys.get(role, "")):
+    if not _is_signed(as_written, signed.signature, keys.get(role, "")):
         raise EvidenceError(f"it is not signed by the {role}")
 
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from unittest.mock import Mock
 
 import pytest
+import rfc8785
 from hypothesis import example, given
 from hypothesis import strategies as st
 from services.ledger.rig import DOCUMENT, RECEIPT, Rig
@@ -90,6 +91,15 @@ def test_a_statement_sent_again_gets_its_first_index_and_no_second_charge(rig):
         assert (again, str(forged), appender.size) == (size, "it is not signed by the oracle", size + 1)
         with appender.state() as state:
             assert state.revisions[0].charges == {"labels": 1}
+
+
+def test_a_statement_is_encoded_once_and_a_common_artifact_is_looked_up_once(rig, monkeypatch):
+    size, statements = rig.open(), [rig.roles["generator"].sign_statement(check(name, "text")) for name in "abc"]
+    with rig.appender() as appender:
+        monkeypatch.setattr(rfc8785, "dumps", dumps := Mock(wraps=rfc8785.dumps))
+        monkeypatch.setattr(appender.store, "has", has := Mock(wraps=appender.store.has))
+        assert appender.append(statements) == [size + 2]
+    assert (sum(isinstance(call.args[0], dict) for call in dumps.call_args_list), has.call_count) == (3, 1)
 
 
 def test_nothing_in_a_call_is_taken_after_a_statement_that_is_refused(rig):

@@ -18,7 +18,7 @@ from sealroom.ledger.events import BaseEvent, Opened
 from sealroom.ledger.reader import LogReader, ledger_verifier
 from sealroom.ledger.state import Revision
 from sealroom.ledger.stored_evidence import StoredEvidence
-from sealroom.tlog.merkle import Tree
+from sealroom.tlog.merkle import Frontier, Tree
 from sealroom.tlog.note import Checkpoint, Verifier
 
 
@@ -29,7 +29,7 @@ class Audit:
     origin: Origin | None = None
 
     checkpoint: str = ""
-    tree: Tree = field(default_factory=Tree)
+    log: LogReader = field(default_factory=lambda: LogReader(tree=Tree()))
     at_freeze: dict[int, Revision] = field(default_factory=dict)
     """Each frozen revision as it stood just before its freeze, by number."""
     accounted: dict[str, int] = field(default_factory=dict)
@@ -51,9 +51,6 @@ class Audit:
     """What this machine could not check, and why."""
     _entries: dict[int, Entry] = field(default_factory=dict)
     _indices: list[int] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.log = LogReader(tree=self.tree)
 
     def remember(self, entry: Entry) -> None:
         self._entries[id(entry.statement.event)] = entry
@@ -107,6 +104,10 @@ class Audit:
         latest = Evidence.latest(self.log.state, self.stored.read)
         return list(map(latest.under, self.log.state.revisions))
 
+    def tree_at(self, size: int) -> Frontier:
+        assert isinstance(self.log.tree, Tree)
+        return self.log.tree.at(size)
+
     def check_extends(self, note: str, name: str) -> int:
         """Check that the ledger began with the entries of another signed checkpoint, and say how many they are."""
         try:
@@ -117,6 +118,6 @@ class Audit:
             raise EvidenceError(f"{name} covers no entries, so it vouches for nothing")
         if earlier.size > (size := self.log.tree.size):
             raise EvidenceError(f"the tail is cut off: {name} covers {earlier.size} entries, but entry {size} is gone")
-        if earlier.root != self.tree.at(earlier.size).root():
+        if earlier.root != self.tree_at(earlier.size).root():
             raise EvidenceError(f"the history is forked: entries 0 to {earlier.size - 1} are not those of {name}")
         return earlier.size

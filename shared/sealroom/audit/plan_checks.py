@@ -171,7 +171,7 @@ def check_verdicts(audit: Audit) -> str:
     for evidence in audit.recomputable:
         if (decided := evidence.revision.decision) and (decision := evidence.decision):
             with audit.blaming(decided):
-                recomputed = decision_of(evidence, audit.tree.at(decision.ledger_size))
+                recomputed = decision_of(evidence, audit.tree_at(decision.ledger_size))
             unrecorded: Any = None if evidence.source else {"criteria": {"__all__": WORDING}, "positive": True}
             then, now = (each.model_dump(mode="json", exclude=unrecorded) for each in (decision, recomputed))
             audit.require_same(decided, "the decision", keys_beyond_rounding(then, now))

@@ -67,7 +67,7 @@ def check_decision_records(audit: Audit) -> str:
             audit.require(decision.ledger_size > last, decided, f"the decision leaves out entry {last}")
             audit.require(decision.ledger_size <= audit.entry(decided).index, decided, "it rests on later entries")
             with audit.blaming(decided):
-                implied = bind(decision, evidence, audit.tree.at(decision.ledger_size))
+                implied = bind(decision, evidence, audit.tree_at(decision.ledger_size))
             audit.require_same(
                 decided, "the decision", differing_keys(*(d.model_dump(mode="json") for d in (decision, implied)))
             )

@@ -41,14 +41,16 @@ def test_a_pin_covers_what_lies_beside_a_transformers_model(tmp_path, name):
     digest = model_sha256(str(tmp_path))
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("new")
-    assert model_sha256(str(tmp_path)) != digest == model_sha256(str(tmp_path), plain=True)
+    assert model_sha256(str(tmp_path)) != digest
 
 
-def test_a_pinned_model_may_gain_a_readme_but_not_other_weights(tmp_path, monkeypatch):
+def test_a_pinned_model_may_gain_a_readme_or_bytecode_but_not_other_weights(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (weights := tmp_path / "model.safetensors").write_text("one")
     digest = model_sha256("~")
     (tmp_path / "README.md").touch()
+    (tmp_path / "__pycache__").mkdir()
+    (tmp_path / "__pycache__" / "modeling.cpython-311.pyc").touch()
     assert pinned_model("~", digest, "model.sha256") == tmp_path
     weights.write_text("two")
     with pytest.raises(InputError, match=f"but model.sha256 is {digest}"):

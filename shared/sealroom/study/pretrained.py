@@ -12,8 +12,8 @@ from sealroom._base.folders import members
 from sealroom._base.user_files import file_sha256, from_home
 from sealroom.study import hub
 
-# Weights, configuration and every form of vocabulary.
-_READ_BY_TRANSFORMERS = (".safetensors", ".json", ".txt", ".model")
+# Python writes __pycache__ when it imports a model's own code, which must not change the hash.
+_NOT_HASHED = re.compile(r"(^|/)(\.|__pycache__/)|\.md$|/$")
 
 
 def _well_formed(path: str) -> str:
@@ -36,25 +36,15 @@ def model_path(path: str) -> Path:
     return hub.fetched(path) if path.startswith(hub.SCHEME) else from_home(path)
 
 
-def model_sha256(path: str, *, plain: bool = False) -> str:
-    """The hash of a model's file, or of all in its folder but hidden files and documentation.
-
-    `plain` is for a study that loads a transformers model without its own code or chat template, and leaves those out.
-    """
+def model_sha256(path: str) -> str:
+    """The hash of a model's file, or of all in its folder but hidden files, documentation and bytecode caches."""
     try:
         if not (place := model_path(path)).is_dir():
             return file_sha256(place)
-        return sha256(json_bytes({name: file_sha256(place / name) for name in _model_files(place, plain)}))
+        names = [name for name, *_ in members(place) if not _NOT_HASHED.search(name)]
+        return sha256(json_bytes({name: file_sha256(place / name) for name in names}))
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from error
-
-
-def _model_files(folder: Path, plain: bool) -> list[str]:
-    names = [name for name, *_ in members(folder) if not re.search(r"(^|/)\.|\.md$|/$", name)]
-    top = [name for name in names if "/" not in name and name.endswith(_READ_BY_TRANSFORMERS)]
-    # modules.json is how sentence-transformers names the layers that it keeps in subfolders.
-    plain &= "config.json" in top and "modules.json" not in top and any(name.endswith(".safetensors") for name in top)
-    return top if plain else names
 
 
 def pinned_model(path: str, digest: str, source: str) -> Path:

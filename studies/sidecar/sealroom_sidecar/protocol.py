@@ -9,6 +9,7 @@ from sealroom.author import (
     Access,
     ConfirmationRules,
     Frozen,
+    InputError,
     ModelPath,
     Protocol,
     Share,
@@ -23,6 +24,7 @@ REGISTERS, SYMBOLS = 4, 17
 WIDTH, HEAD_WIDTH = 576, 64
 KINDS = 2 * REGISTERS
 """Of question: each dial is asked plainly, and in a code."""
+_READ_BY_TRANSFORMERS = (".safetensors", ".json", ".txt", ".model")  # Weights, configuration and any vocabulary.
 
 
 def _slots(*names: str) -> AfterValidator:
@@ -131,13 +133,17 @@ class BaseSettings(Frozen):
         return self
 
     def model_sha256(self) -> str:
-        """The hash of the model's files. An adapter may read any file in the folder, so then all count."""
-        if not self.adapter:
-            return model_sha256(self.model, plain=True)
-        folder = model_path(self.model)
-        names = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
-        kept = (name for name in names if not any(part[0] == "." or part == "__pycache__" for part in name.parts))
-        return sha256(encode("files.json", {name.as_posix(): file_sha256(folder / name) for name in kept}))
+        """The hash of the model's files. An adapter may read any of them.
+
+        Without one, only those that transformers reads count, as in the datasets of format 1.
+        """
+        if self.adapter:
+            return model_sha256(self.model)
+        try:
+            read = (file for file in model_path(self.model).iterdir() if file.suffix in _READ_BY_TRANSFORMERS)
+            return sha256(encode("files.json", {file.name: file_sha256(file) for file in read if file.is_file()}))
+        except OSError as error:
+            raise InputError(f"cannot read the model {self.model}: {error.strerror}") from error
 
     def wrong_shape(self, width: int, head_width: int) -> str:
         return (

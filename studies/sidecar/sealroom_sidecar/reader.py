@@ -62,7 +62,8 @@ class Reader:
             for length, group in traces.items()
         }
         cached = self.logits(torch.zeros_like(self._rows[:1]), None)
-        if (gap := float((cached - base.logits(tokens[0])[-1, self._answers[0]]).abs().max())) > _MAX_ROUNDING:
+        gap = float((cached - base.logits(tokens[0])[-1, self._answers[0]]).abs().max())
+        if not gap <= _MAX_ROUNDING:  # NaN fails too.
             raise InputError(
                 f"the model's logits change by {gap:.2g} when a question's last token is run by itself. An adapter's "
                 "run(tokens, start) must put the tokens at position `start`, and only attention may mix them."

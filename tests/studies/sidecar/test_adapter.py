@@ -4,7 +4,7 @@ import pytest
 import torch
 from studies.sidecar.tiny import base_of, noise, protocol_for, save_own_model
 
-from sealroom._base.errors import InputError
+from sealroom.author import InputError, sha256
 from sealroom_sidecar.admission import check_model
 from sealroom_sidecar.base import Base
 from sealroom_sidecar.reader import Reader
@@ -45,6 +45,7 @@ def test_q_delta_enters_where_the_models_own_hook_adds_it(blocks, hidden, tmp_pa
         ("model(tokens, start)", "model(tokens)", "must put the tokens at position `start`"),
         ("blocks=model.blocks", "blocks=model.blocks[1:]", "must call torch's scaled_dot_product_attention once"),
         ("output=model.head", "output=type(model)(1, 0, 0).head", "must call its `output` once"),
+        ("model(tokens, start)", "model(tokens, start) * float('nan')", "logits change by nan"),
         ("for block in model.blocks]", "for block in ()]", "one projection for each block"),
     ],
 )
@@ -63,6 +64,30 @@ def test_the_models_hash_covers_its_code(folder):
     (folder / "own_model.py").write_text("raise SystemExit")
     with pytest.raises(InputError, match="the hash that this run's dataset recorded"):
         Base(protocol, recorded)
+
+
+def test_the_hash_covers_code_in_a_linked_folder(tmp_path_factory, tmp_path):
+    (tmp_path / "package").symlink_to(elsewhere := tmp_path_factory.mktemp("code"))
+    protocol = protocol_for(tmp_path, ADAPTER)
+    before = protocol.model_sha256()
+    (elsewhere / "layers.py").write_text("WIDTH = 576")
+    assert protocol.model_sha256() != before
+
+
+def test_without_an_adapter_the_hash_is_the_one_that_format_1_recorded(tmp_path):
+    counted = ["._model.safetensors", "config.json", "merges.txt", "model.safetensors", "modules.json"]
+    for name in [*counted, "chat_template.jinja", "pooling/config.json"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    empty = sha256(b"")
+    listing = ",".join(f'"{name}":"{empty}"' for name in counted)
+    assert protocol_for(tmp_path).model_sha256() == sha256(f"{{{listing}}}".encode())
+
+
+@pytest.mark.parametrize("settings", [(), (ADAPTER,)])
+def test_a_model_that_is_gone_is_named_and_not_hashed(tmp_path, settings):
+    with pytest.raises(InputError, match=r"cannot read the model .*gone: No such file"):
+        protocol_for(tmp_path / "gone", *settings).model_sha256()
 
 
 def test_an_adapter_is_a_file_in_a_local_models_folder(tmp_path):

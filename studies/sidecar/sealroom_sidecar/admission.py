@@ -25,7 +25,7 @@ _NEEDED = "the sidecar needs the bundle of a canonical acw run whose verdict is 
 _METHOD = ("title", "amendments", "training", "architecture", "new_reader")
 # Except this method, which infers states and trains the packet on them. A GO must come from answers alone.
 _SUPERVISES_THE_PACKET = "reader_first"
-_SITE = ("provenance", "sandbox", "confirmation.delay_hours", "confirmation.publishing_hours")
+_SITE = ("provenance", "sandbox", "fit_resources", "confirmation.delay_hours", "confirmation.publishing_hours")
 
 
 def check_inputs(protocol: SidecarProtocol, inputs: Files) -> None:

@@ -7,7 +7,7 @@ from sealroom.report.blocks import Block, Note, Plot, Table
 from sealroom.report.plots import panel
 from sealroom_sidecar.documents import Parts, Score, Transcripts
 from sealroom_sidecar.plan import FIT, transcript_checks
-from sealroom_sidecar.protocol import SidecarProtocol
+from sealroom_sidecar.protocol import SYMBOLS, SidecarProtocol
 
 _SMOLLM2_135M = "f46c4f8b2659b74c777fcb887c2bc4b99e5d60b0f63472c1049c2cf859c8c4a4"
 _DIAGNOSIS = (
@@ -27,33 +27,24 @@ def figures(protocol: SidecarProtocol, evidence: Evidence) -> Iterator[Block]:
         "shows learned memory and not reasoning. An answer is the likeliest of a question's 17 choices. The model's "
         "free reply, which the transcripts show, may be another word.",
     )
+    by_depth = {
+        "depth": "Depth",
+        "packet_exact": "Whole packet right",
+        "accuracy": "Answer right",
+        "recoded_accuracy": "In a new code",
+        "accuracy_from_true_packet": "From the true packet",
+        "accuracy_without_packet": "With no packet",
+    }
     yield Table(
         title="Where answers are lost",
         caption="Shares of the held-out histories. Chance for an answer is 1/17, or 0.059.",
-        columns=[
-            "Depth",
-            "Whole packet right",
-            "Answer right",
-            "In a new code",
-            "From the true packet",
-            "With no packet",
-        ],
-        rows=[
-            [
-                at.depth,
-                at.packet_exact,
-                at.accuracy,
-                at.recoded_accuracy,
-                at.accuracy_from_true_packet,
-                at.accuracy_without_packet,
-            ]
-            for at in score.depths
-        ],
+        columns=list(by_depth.values()),
+        rows=[[getattr(at, name) for name in by_depth] for at in score.depths],
         criteria=["source_deleted_update", "late_query_recoding"],
     )
     if score.parts:
         yield from _parts(protocol, score.parts, evidence.files(FIT))
-    elif score.base.tensors == _SMOLLM2_135M:
+    elif score.base.tensors == _SMOLLM2_135M and all(at.accuracy < 2 / SYMBOLS for at in score.depths):
         caption = "Measured on this model with the shipped wording, after the first verdict. It is not from this run."
         yield Note(title="Why the answers are at chance", label="diagnostic", caption=caption, text=_DIAGNOSIS)
     yield Table(

@@ -55,7 +55,7 @@ def read(name="acw", *settings):
 
 
 def test_a_go_may_come_from_another_method_or_site():
-    site = ('provenance.paths=["lab"]', "confirmation.delay_hours=72", "sandbox.optional=true")
+    site = ('provenance.paths=["lab"]', "confirmation.delay_hours=72", "sandbox.optional=true", "fit_resources.cores=2")
     assert admission.unfit_protocol(read("acw-amended", *site), read()) is None
 
 

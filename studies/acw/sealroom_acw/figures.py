@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import product
 from operator import attrgetter
 from statistics import median
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,6 +23,7 @@ from sealroom_acw.decide.results import PHASES
 from sealroom_acw.plan import scored_fits
 from sealroom_acw.protocol import AcwProtocol
 from sealroom_acw.reports import Measurements, PartScore, Score, Tally
+from sealroom_acw.settings import Role
 
 BLUE, ORANGE, GREY = PALETTE[0], PALETTE[1], PALETTE[-1]
 METRICS = {"scalar": ("Scalar accuracy", BLUE), "exact": ("State exactness", ORANGE)}
@@ -35,7 +36,6 @@ WIDE: dict[str, Any] = {"linewidth": 3, "alpha": 0.3}
 LOSS_LINES: dict[Phase, dict[str, Any]] = {"development": WIDE, "confirmation": {"linewidth": 0.7}}
 CHANCE: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1, "label": "Chance"}
 THRESHOLD: dict[str, Any] = {"color": "black", "linewidth": 0.9, "label": "Threshold"}
-ROLE_ORDER = ("treatment", "uniform", "gate", "control", "reference")
 INTERVENTIONS = {
     "donor_following": "Answers that follow a donor's packet",
     "shuffled_packets": "Answers still right with packets shuffled (must stay low)",
@@ -46,10 +46,9 @@ INTERVENTIONS = {
 
 def figures(protocol: AcwProtocol, evidence: Evidence) -> Iterator[Block]:
     found = Findings.gather(protocol, evidence)
-    arms = [arm for role in ROLE_ORDER for arm in protocol.arms if arm.role == role and found.scores[arm.name]]
-    if not arms:
+    names = [arm for role in get_args(Role) for arm in protocol.arms_in(role) if found.scores[arm]]
+    if not names:
         return
-    names = [str(arm.name) for arm in arms]
     yield _gate(found)
     if found.diagnoses:
         yield _diagnosis(found)
@@ -157,26 +156,20 @@ def _diagnosis(found: Findings) -> Table:
 
 def _accuracy_by_depth(found: Findings, arms: Sequence[str]) -> Plot:
     protocol, panels = found.protocol, []
-    depths = protocol.histories.depths
+    depths, places = protocol.histories.depths, np.arange(len(protocol.histories.depths))
     for arm in arms:
         role = protocol.arm(arm).role
         axes = _shares(panel(f"{arm} ({role})", x="Depth", width="third", height=1.95))
-        axes.set_xticks(range(len(depths)), map(str, depths))
+        axes.set_xticks(places, map(str, depths))
         bars = [protocol.thresholds.gate] if role == "gate" else protocol.thresholds.depths
         shifts = iter(_spread(len(METRICS) * len(PHASES), 0.42))
         for metric, (name, colour) in METRICS.items():
             for phase, shift in zip(PHASES, shifts, strict=False):
                 for score in found.of(arm, phase):
                     shares = [getattr(score.at(depth), metric) for depth in depths]
-                    axes.plot(
-                        np.arange(len(depths)) + shift,
-                        shares,
-                        color=colour,
-                        label=f"{name}, {phase}",
-                        **BY_PHASE[phase],
-                    )
-            places, heights = [depths.index(bar.depth) for bar in bars], [getattr(bar, metric) for bar in bars]
-            axes.plot(places, heights, "_", markersize=14, mew=1.4, color=colour, label=f"{name}, threshold")
+                    axes.plot(places + shift, shares, color=colour, label=f"{name}, {phase}", **BY_PHASE[phase])
+            barred, heights = [depths.index(bar.depth) for bar in bars], [getattr(bar, metric) for bar in bars]
+            axes.plot(barred, heights, "_", markersize=14, mew=1.4, color=colour, label=f"{name}, threshold")
         axes.axhline(_chance(found), **CHANCE)
         axes.set_xlim(-0.4, len(depths) - 0.6)
         panels.append(axes)

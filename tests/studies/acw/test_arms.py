@@ -10,7 +10,8 @@ from studies.acw.same_bits import SHAPE, SIZES, synthetic
 from sealroom import portable
 from sealroom_acw.architecture import ARMS, Optimizer, Shape
 from sealroom_acw.arms import MlpReader, build_arm
-from sealroom_acw.fit.training import Labels, Training
+from sealroom_acw.fit.training import Labels, Training, train_reader
+from sealroom_acw.settings import NewReader
 
 StockArm = runpy.run_path(Path(__file__).parents[3] / "benchmarks" / "baseline.py")["StockArm"]
 SHAPES = [
@@ -171,7 +172,7 @@ def test_a_new_reader_learns_every_answer():
     seen, answers = rng.normal(10, 32), rng.integers(17, 10, 8)
     reader = MlpReader(32, 8, 16, 64, 17, rng)
     labels = Labels(*np.indices(answers.shape).reshape(2, -1), answers.ravel())
-    Training.of_reader(reader, seen, Optimizer(learning_rate=0.01, weight_decay=0, batch=64), 0).run(labels, 400)
+    train_reader(reader, seen, labels, NewReader(learning_rate=0.01, weight_decay=0, batch=64, seed=0, updates=400))
     assert np.array_equal(reader.answer_all(seen), answers)
 
 

@@ -16,34 +16,26 @@ from sealroom_acw.arms.whitened import Whitened
 
 __all__ = ["Arm", "Bank", "Facts", "Histories", "Lesson", "MlpReader", "ProductReader", "Reader", "build_arm"]
 
-_IN_BOTH: dict[ArmName, Callable[[Shape, Sizes, Rng], PortableArm]] = {
-    "gru": Gru,
-    "packet_token": PacketToken,
-    "answer_motor": AnswerMotor,
-    "source_retained": SourceRetained,
-}
-_PREREGISTERED: dict[ArmName, Callable[[Shape, Architecture, Rng], PortableArm]] = {
-    "acw": Workspace,
-    "uniform_query_acw": Workspace,  # Only its curriculum differs.
-    "direct_state_acw": DirectStateWorkspace,
-    "dense_categorical": DenseCategorical,
-    "addressed_continuous": AddressedContinuous,
-    **_IN_BOTH,
-}
-_AMENDED: dict[ArmName, Callable[[Shape, ProductArchitecture, Rng], PortableArm]] = {
-    "acw": ProductWorkspace,
-    "uniform_query_acw": ProductWorkspace,
-    "direct_state_acw": TeacherForcedWorkspace,
-    "dense_categorical": ProductDense,
-    "addressed_continuous": ProductContinuous,
-    **_IN_BOTH,
+_Preregistered = Callable[[Shape, Architecture, Rng], PortableArm]
+_Amended = Callable[[Shape, ProductArchitecture, Rng], PortableArm]
+_MODELS: dict[ArmName, tuple[_Preregistered, _Amended]] = {
+    "acw": (Workspace, ProductWorkspace),
+    "uniform_query_acw": (Workspace, ProductWorkspace),  # Only its curriculum differs.
+    "direct_state_acw": (DirectStateWorkspace, TeacherForcedWorkspace),
+    "dense_categorical": (DenseCategorical, ProductDense),
+    "addressed_continuous": (AddressedContinuous, ProductContinuous),
+    "gru": (Gru, Gru),
+    "packet_token": (PacketToken, PacketToken),
+    "answer_motor": (AnswerMotor, AnswerMotor),
+    "source_retained": (SourceRetained, SourceRetained),
 }
 
 
 def build_arm(name: ArmName, shape: Shape, architecture: Sizes, seed: int) -> Arm:
     """An untrained arm whose weights depend only on these arguments."""
+    preregistered, amended = _MODELS[name]
     if isinstance(architecture, Architecture):
-        return _PREREGISTERED[name](shape, architecture, Rng(seed))
+        return preregistered(shape, architecture, Rng(seed))
     widths = {"source_features": architecture.source_width, "event_features": architecture.event_width}
     narrow = shape.model_copy(update=widths)
-    return Whitened(_AMENDED[name](narrow, architecture, Rng(seed)), shape, narrow)
+    return Whitened(amended(narrow, architecture, Rng(seed)), shape, narrow)

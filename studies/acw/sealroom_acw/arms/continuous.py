@@ -16,9 +16,8 @@ class AddressedContinuous(BridgedArm):
 
     def __init__(self, shape: Shape, sizes: Architecture, rng: Rng) -> None:
         super().__init__(shape, sizes, rng, shape.dimension)
-        code = shape.dimension * shape.field
-        self.coder = Linear(shape.event_features, code, rng)
-        self.updater = MLP(code + 2 * shape.dimension, sizes.continuous_hidden, 1, rng)
+        self.coder = Linear(shape.event_features, shape.packet_width, rng)
+        self.updater = MLP(shape.packet_width + 2 * shape.dimension, sizes.continuous_hidden, 1, rng)
         self.facts = float_facts(shape.dimension, 1, addressed=True)
 
     def cell(self, bank: Bank) -> Cell:

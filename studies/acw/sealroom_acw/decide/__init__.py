@@ -15,7 +15,7 @@ SUPERVISION = (
 
 def decide(protocol: AcwProtocol, evidence: Evidence) -> Conclusion:
     found = Findings.gather(protocol, evidence)
-    validity, hypothesis = of_kind("validity", criteria.validity(found)), criteria.hypothesis(found)
+    validity, hypothesis = of_kind("validity", criteria.validity(found)), list(criteria.hypothesis(found))
     verdict, failed = verdict_of({"INVALID": validity, "NO_GO": hypothesis})
     # `verify` compares the sentence too, so runs under version 1 keep theirs.
     supervised = protocol.full_rules and protocol.supervises_packet

@@ -1,9 +1,10 @@
 """The preregistered pass and kill criteria, one row each."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import product
 from operator import attrgetter
 from statistics import median
 
@@ -54,63 +55,41 @@ def validity(found: Findings) -> list[Criterion]:
     ]
 
 
-def hypothesis(found: Findings) -> list[Criterion]:
+def hypothesis(found: Findings) -> Iterator[Criterion]:
     """The rules that test the hypothesis, which stands only if all pass."""
     protocol, bars = found.protocol, found.protocol.thresholds
-    rules, treatment = domain_rules(protocol), protocol.arm_in("treatment")
+    rules, treatment = list(domain_rules(protocol)), protocol.arm_in("treatment")
     development, confirmation = found.of(treatment, "development"), found.of(treatment, "confirmation")
-
-    def deciding_figure(rule: DomainRule) -> Fraction | None:
-        """The worst over all development domains and as many of the best confirmation domains as have to pass."""
+    for rule in rules:
+        # The worst over all development domains, and as many of the best confirmation domains as have to pass.
         higher_is_better = rule.comparison == ">="
         best = sorted(map(rule.measure, confirmation), reverse=higher_is_better)[: bars.confirmation_domains]
-        figures = [*map(rule.measure, development), *best]
-        return (min if higher_is_better else max)(figures) if figures else None
+        worst = (min if higher_is_better else max)([*map(rule.measure, development), *best], default=None)
+        what = f"{rule.description}, for {treatment} on the deciding domain"
+        yield Criterion.of(rule.name, worst, rule.comparison, rule.threshold, what, percent=True)
 
-    def passing(scores: list[Score]) -> int | None:
-        return _sum(all(rule.holds(score) for rule in rules) for score in scores)
+    for phase, scores, needed in (
+        ("development", development, len(protocol.seeds.development)),
+        ("confirmation", confirmation, bars.confirmation_domains),
+    ):
+        passing = _sum(all(rule.holds(score) for rule in rules) for score in scores)
+        what = f"{phase} domains on which {treatment} meets every bar above"
+        yield Criterion.of(f"{phase}_domains", passing, ">=", needed, what)
 
     primary = endpoint(found, treatment)
     controls = [figure for arm in protocol.arms_in("control") if (figure := endpoint(found, arm)) is not None]
     margin = primary - max(controls) if primary is not None and controls else None
-    seeds, depth = len(protocol.seeds.development), protocol.evaluation.primary_depth
-    counts = [
-        ("development_domains", passing(development), seeds, "development"),
-        ("confirmation_domains", passing(confirmation), bars.confirmation_domains, "confirmation"),
-    ]
-    medians: list[tuple[str, Fraction | None, Comparison, float, str]] = [
-        (
-            "primary_endpoint",
-            primary,
-            ">=",
-            bars.primary,
-            f"state exactness of {treatment} at depth {depth}: the median over confirmation domains",
-        ),
-        ("control_margin", margin, ">=", bars.margin, f"the lead of {treatment} over the best control, in that median"),
-        ("no_control_tie", margin, ">", bars.tie, "the same lead, against the band that counts as a tie"),
-    ]
-    return [
-        *(
-            Criterion.of(
-                r.name,
-                deciding_figure(r),
-                r.comparison,
-                r.threshold,
-                f"{r.description}, for {treatment} on the deciding domain",
-                percent=True,
-            )
-            for r in rules
-        ),
-        *(
-            Criterion.of(name, count, ">=", needed, f"{phase} domains on which {treatment} meets every bar above")
-            for name, count, needed, phase in counts
-        ),
-        *(Criterion.of(*row, percent=True) for row in medians),
-    ]
+    depth = protocol.evaluation.primary_depth
+    what = f"state exactness of {treatment} at depth {depth}: the median over confirmation domains"
+    yield Criterion.of("primary_endpoint", primary, ">=", bars.primary, what, percent=True)
+    what = f"the lead of {treatment} over the best control, in that median"
+    yield Criterion.of("control_margin", margin, ">=", bars.margin, what, percent=True)
+    what = "the same lead, against the band that counts as a tie"
+    yield Criterion.of("no_control_tie", margin, ">", bars.tie, what, percent=True)
 
 
-def domain_rules(protocol: AcwProtocol) -> list[DomainRule]:
-    bars, chance = protocol.thresholds, Fraction(1, protocol.domain.field_size)
+def domain_rules(protocol: AcwProtocol) -> Iterator[DomainRule]:
+    bars, metrics = protocol.thresholds, {"scalar": "scalar accuracy", "exact": "state exactness"}
 
     def at(depth: int, metric: str) -> Callable[[Score], Fraction]:
         return lambda score: getattr(score.at(depth), metric)
@@ -118,38 +97,22 @@ def domain_rules(protocol: AcwProtocol) -> list[DomainRule]:
     def new_reader(metric: str) -> Callable[[Score], Fraction]:
         return lambda score: min(getattr(depth.new_reader, metric) for depth in score.depths)
 
+    for bar, (metric, text) in product(bars.depths, metrics.items()):
+        what = f"{text} at depth {bar.depth}"
+        yield DomainRule(f"depth_{bar.depth}_{metric}", at(bar.depth, metric), ">=", getattr(bar, metric), what)
     donor, shuffled = attrgetter("interventions.donor.scalar"), attrgetter("interventions.shuffled.scalar")
-    ceiling = chance + as_written(bars.shuffled_above_chance)
+    ceiling = Fraction(1, protocol.domain.field_size) + as_written(bars.shuffled_above_chance)
+    yield DomainRule("donor_following", donor, ">=", bars.donor, "answers that follow a donor's packet")
+    yield DomainRule("shuffled_packets", shuffled, "<=", ceiling, "answers still right after packets are shuffled")
+    for metric, text in metrics.items():
+        what = f"a new reader's {text} at its worst depth"
+        yield DomainRule(f"new_reader_{metric}", new_reader(metric), ">=", getattr(bars.new_reader, metric), what)
     event_words = {
         "equivalent_words": "pairs of event words with one outcome after which every answer is the same",
         "distinct_words": "pairs of event words with different outcomes that some answer tells apart",
     }
-    return [
-        *(
-            DomainRule(
-                f"depth_{bar.depth}_{metric}",
-                at(bar.depth, metric),
-                ">=",
-                getattr(bar, metric),
-                f"{text} at depth {bar.depth}",
-            )
-            for bar in bars.depths
-            for metric, text in (("scalar", "scalar accuracy"), ("exact", "state exactness"))
-        ),
-        DomainRule("donor_following", donor, ">=", bars.donor, "answers that follow a donor's packet"),
-        DomainRule("shuffled_packets", shuffled, "<=", ceiling, "answers still right after packets are shuffled"),
-        *(
-            DomainRule(
-                f"new_reader_{metric}", new_reader(metric), ">=", bar, f"a new reader's {text} at its worst depth"
-            )
-            for (metric, bar), text in zip(bars.new_reader, ("scalar accuracy", "state exactness"), strict=True)
-        ),
-        *(
-            DomainRule(name, attrgetter(f"interventions.{name}.share"), ">=", 1, text)
-            for name, text in event_words.items()
-            if protocol.full_rules
-        ),
-    ]
+    for name, what in event_words.items() if protocol.full_rules else ():
+        yield DomainRule(name, attrgetter(f"interventions.{name}.share"), ">=", 1, what)
 
 
 def endpoint(found: Findings, arm: str) -> Fraction | None:

@@ -43,7 +43,7 @@ def fit(job: FitJob[TrainerView]) -> Fitted:
             inferred = infer_states(bank, histories, queries, answers, protocol.shape, schedule.reader_first)
             histories = histories._replace(inferred=inferred)
             training = Training.of_arm(arm, bank, histories, schedule, job.seed, protocol.updates, schedule.softness)
-        losses.append(training.run(records(queries[:, :released], answers[:, :released]), updates))
+        losses.append(training.run(_by_query(queries[:, :released], answers[:, :released]), updates))
         snapshots[layout.snapshot(round_number)] = portable.weights(arm)
 
     weights, optimizer = portable.weights(arm), training.state()
@@ -53,11 +53,9 @@ def fit(job: FitJob[TrainerView]) -> Fitted:
     return Fitted(weights, {**snapshots, **files}, measurements=measurements, replay="any_cpu")
 
 
-def records(queries: Array, answers: Array) -> Labels:
-    """Tables with a row for each history, as records in (history, query) order."""
+def _by_query(queries: Array, answers: Array) -> Labels:
     order = np.argsort(queries, axis=1)
-    rows = np.repeat(np.arange(len(queries)), queries.shape[1])
-    return Labels(rows, *(np.take_along_axis(table, order, axis=1).ravel() for table in (queries, answers)))
+    return Labels.of(*(np.take_along_axis(table, order, axis=1) for table in (queries, answers)))
 
 
 def _hard_packets(arm: Arm, bank: Bank, histories: Histories) -> PacketQuery:

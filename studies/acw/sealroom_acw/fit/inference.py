@@ -9,7 +9,7 @@ from sealroom import portable
 from sealroom.author import InputError
 from sealroom_acw.architecture import Shape
 from sealroom_acw.arms import Bank, Histories, ProductReader
-from sealroom_acw.fit.training import Labels, Training
+from sealroom_acw.fit.training import Labels, train_reader
 from sealroom_acw.layout import Array
 from sealroom_acw.settings import NewProductReader
 
@@ -50,13 +50,12 @@ def _answer_table(states: Array, queries: Array, answers: Array, shape: Shape, s
             "raise histories.train or curriculum.rounds"
         )
     names = np.take_along_axis(answers[rows], queries[rows].argsort(1)[:, : shape.dimension], 1)
-    labels = Labels(np.arange(len(rows)).repeat(queries.shape[1]), queries[rows].ravel(), answers[rows].ravel())
 
     def packets(symbols: Array) -> Array:
         return portable.one_hot(symbols, shape.field).reshape(len(symbols), -1)
 
     reader = ProductReader(shape, settings.units, settings.initial_scale, portable.Rng(settings.seed))
-    Training.of_reader(reader, packets(names), settings, settings.seed, settings.updates).run(labels, settings.updates)
+    train_reader(reader, packets(names), Labels.of(queries[rows], answers[rows]), settings)
     return np.vstack([states.T, reader.answer_all(packets(states)).T[shape.dimension :]]).astype(answers.dtype)
 
 

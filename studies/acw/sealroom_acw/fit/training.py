@@ -10,6 +10,7 @@ from sealroom import portable
 from sealroom.portable import Array
 from sealroom_acw.architecture import Optimizer
 from sealroom_acw.arms import Arm, Bank, Histories, Reader
+from sealroom_acw.settings import NewReader
 
 _BATCHES_AT_ONCE = 50  # Drawn together for speed; the stream is the same.
 
@@ -22,10 +23,13 @@ class Labels(NamedTuple):
     answers: Array
 
     @classmethod
+    def of(cls, queries: Array, answers: Array) -> Self:
+        """From tables with a row for each history."""
+        return cls(np.arange(len(queries)).repeat(queries.shape[1]), queries.ravel(), answers.ravel())
+
+    @classmethod
     def of_every_query(cls, answers: Array) -> Self:
-        """From a table (histories, queries)."""
-        rows, queries = np.indices(answers.shape).reshape(2, -1)
-        return cls(rows, queries, answers.ravel())
+        return cls.of(np.indices(answers.shape)[1], answers)
 
 
 class Training:
@@ -69,15 +73,6 @@ class Training:
 
         return cls(arm, loss, settings, seed, updates, scripted=arm.scriptable and not softness(0))
 
-    @classmethod
-    def of_reader(cls, reader: Reader, seen: Array, settings: Optimizer, seed: int, updates: int = 0) -> Self:
-        """Trains a new reader on `seen`, a trained arm's `reader_input`."""
-
-        def loss(batch: Labels, _: int) -> Tensor:
-            return reader.loss(portable.lookup(seen, batch.rows), batch.queries, batch.answers)
-
-        return cls(reader, loss, settings, seed, updates, scripted=reader.scriptable)
-
     def run(self, labels: Labels, updates: int) -> Array:
         """Makes `updates` more updates and returns the loss before each, as float32."""
         settings, losses = self._settings, np.empty(updates, np.float32)
@@ -107,3 +102,13 @@ class Training:
     def state(self) -> dict[str, Array]:
         """Copies of the optimizer's and the generator's state, by name, fit for safetensors."""
         return {**self._optimizer.state(), "batches": self._rng.state()}
+
+
+def train_reader(reader: Reader, seen: Array, labels: Labels, settings: NewReader) -> None:
+    """Train a reader by itself. `seen` has a row for each history, such as a trained arm's `reader_input`."""
+
+    def loss(batch: Labels, _: int) -> Tensor:
+        return reader.loss(portable.lookup(seen, batch.rows), batch.queries, batch.answers)
+
+    training = Training(reader, loss, settings, settings.seed, settings.updates, scripted=reader.scriptable)
+    training.run(labels, settings.updates)

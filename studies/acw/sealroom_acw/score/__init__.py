@@ -8,7 +8,7 @@ from sealroom import portable
 from sealroom.author import WEIGHTS_FILE, Files, ScoreJob, sha256
 from sealroom_acw import layout
 from sealroom_acw.arms import Arm, Bank, MlpReader, ProductReader, Reader, build_arm
-from sealroom_acw.fit.training import Labels, Training
+from sealroom_acw.fit.training import Labels, train_reader
 from sealroom_acw.layout import Array
 from sealroom_acw.protocol import AcwProtocol
 from sealroom_acw.reports import Accuracy, DepthScore, LossPoint, Resources, Score, SnapshotScore, Tally
@@ -94,6 +94,5 @@ def train_new_reader(arm: Arm, bank: Bank, data: Files, protocol: AcwProtocol) -
         if isinstance(settings, NewMlpReader)
         else ProductReader(shape, settings.units, settings.initial_scale, rng)
     )
-    training = Training.of_reader(reader, seen, settings, settings.seed, settings.updates)
-    training.run(Labels.of_every_query(answers), settings.updates)
+    train_reader(reader, seen, Labels.of_every_query(answers), settings)
     return reader

@@ -6,6 +6,7 @@ whether it counts.
 
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import httpx
 import stamina
@@ -43,6 +44,8 @@ from sealroom.study.plan import Freeze
 LONGEST_WAIT = timedelta(minutes=1)
 """How long a pulse is waited for. If it is due later than this, the run pauses."""
 
+_ACTIONS: tuple[Action, ...] = "authorize", "witness", "open"
+
 Outcome = tuple[events.Event, list[bytes]]
 """A step's entry, and the artifacts that it names."""
 
@@ -56,20 +59,10 @@ class ConfirmationRoutes:
     def __init__(self, role: RoleProcess, settings: ConfirmerSettings) -> None:
         self.role = role
         self._standins = settings.standins
-        role.app.post("/authorize")(self.authorize)
-        role.app.post("/witness")(self.witness)
-        role.app.post("/open")(self.open)
+        for action in _ACTIONS:
+            role.app.post(f"/{action}")(partial(self._take_step, action))
 
-    def authorize(self, request: Carried, caller: Caller) -> Unanswered | None:
-        return self._take_step("authorize", request, caller)
-
-    def witness(self, request: Carried, caller: Caller) -> Unanswered | None:
-        return self._take_step("witness", request, caller)
-
-    def open(self, request: Carried, caller: Caller) -> Unanswered | None:
-        return self._take_step("open", request, caller)
-
-    def _take_step(self, action: Action, request: Carried, caller: events.Role) -> Unanswered | None:
+    def _take_step(self, action: Action, request: Carried, caller: Caller) -> Unanswered | None:
         with self.role.taking(Step(action, Freeze().id, "confirmer")) as (evidence, _, due):
             if not due:
                 return None

@@ -1,6 +1,6 @@
 """The checks of what binds the operator: amendments, the repository, the witness, the pulse and other attempts."""
 
-from sealroom._base.encoding import differing_keys, json_bytes, sha256
+from sealroom._base.encoding import json_bytes, sha256
 from sealroom._base.text import counted
 from sealroom.audit.context import Audit
 from sealroom.audit.kept_checks import check_parts
@@ -124,11 +124,7 @@ def check_authorizations(audit: Audit) -> str | list[str]:
             target, checkpoint = authorization.target, authorization.ledger_checkpoint
             implied = authorization_for(evidence, target, checkpoint)
             covered = audit.check_extends(checkpoint, "the authorization's checkpoint")
-        audit.require_same(
-            authorized,
-            "the authorization",
-            differing_keys(*(a.model_dump(mode="json") for a in (authorization, implied))),
-        )
+        audit.require_equal(authorized, "the authorization", authorization, implied)
         audit.require(authorized.pulse_uri == target.uri, authorized, "its authorization names another pulse")
         audit.require(
             target.rule == rules_of(evidence).timestamp_rule, authorized, "its timestamp rule is not the protocol's"
@@ -137,7 +133,7 @@ def check_authorizations(audit: Audit) -> str | list[str]:
         audit.require(covered > audit.entry(freeze).index, authorized, "its checkpoint is from before the freeze")
         if witness:
             with audit.blaming(witness):
-                roots = _roots(audit) or TrustRoots.model_validate_json(evidence.read(witness.roots))
+                roots = _roots(audit) or evidence.record(TrustRoots, witness.roots)
                 time = witnessed_time(evidence, evidence.read(witness.bundle), roots)
                 statement = sha256(json_bytes(statement_of(evidence)))
             audit.require((statement, time) == (witness.statement, witness.time), witness, "it misquotes its bundle")
@@ -151,7 +147,7 @@ def check_pulses(audit: Audit) -> str:
     for evidence in audit.revisions:
         if failure := evidence.revision.failure:
             with audit.blaming(failure):
-                receipt = FailureReceipt.model_validate_json(evidence.read(failure.receipt))
+                receipt = evidence.record(FailureReceipt, failure.receipt)
                 target = authorization_in(evidence)[1].target
             steps = pulse_tests(receipt.replies, target.accepted, target)
             audit.require(any(step.outcome != "passed" for step in steps), failure, "its receipt holds a valid pulse")
@@ -159,7 +155,7 @@ def check_pulses(audit: Audit) -> str:
         if pulse := evidence.revision.pulse:
             with audit.blaming(pulse):
                 target = authorization_in(evidence)[1].target
-                replies = PulseRecord.model_validate_json(evidence.read(pulse.evidence))
+                replies = evidence.record(PulseRecord, pulse.evidence)
                 verify_pulse(replies, target, roots.beacon if roots else None)
                 commitments = tuple(map(seed_commitment, seeds_from(evidence, replies)))
             audit.require(commitments == pulse.commitments, pulse, "the pulse gives other confirmation seeds")

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from sealroom._base.encoding import differing_keys
 from sealroom._base.errors import EvidenceError, InputError, SealroomError, UndecidedError, problems
 from sealroom.audit.anchors import Anchors
 from sealroom.evaluation.evidence import Evidence
@@ -67,6 +68,9 @@ class Audit:
     def require_same(self, event: BaseEvent, what: str, differing: Iterable[str]) -> None:
         keys = ", ".join(islice(differing, 8))
         self.require(not keys, event, f"{what} is not what the evidence implies: it differs in {keys}")
+
+    def require_equal(self, event: BaseEvent, what: str, recorded: BaseModel, implied: BaseModel) -> None:
+        self.require_same(event, what, differing_keys(*(each.model_dump(mode="json") for each in (recorded, implied))))
 
     def require(self, condition: object, event: BaseEvent, otherwise: str) -> None:
         if not condition:

@@ -1,13 +1,11 @@
 """The checks that need no study: these are the bytes that were signed, all of them, and nothing else."""
 
-import hashlib
 import json
 from dataclasses import replace
 
 from sealroom._base.encoding import sha256
 from sealroom._base.errors import EvidenceError
 from sealroom._base.framing import LENGTH_BYTES
-from sealroom._base.limits import MAX_FILE_BYTES
 from sealroom._base.text import counted
 from sealroom.audit.bundle import FORMAT, VERSION
 from sealroom.audit.context import Audit
@@ -66,7 +64,7 @@ def check_artifacts(audit: Audit) -> str:
                 continue
             for _, digest in event.artifacts_by_keeper():
                 if (name := artifact_name(digest)) not in files:
-                    files[name] = checked_size(audit, digest)
+                    files[name] = audit.stored.checked_size(digest)
         except EvidenceError as error:
             raise EvidenceError(f"entry {entry.index}: {error}") from error
     audit.published = set(files)
@@ -87,7 +85,7 @@ def _check_inputs(audit: Audit) -> dict[str, int]:
                 withheld.append(name)
             elif artifact_name(digest) not in sizes:
                 try:
-                    sizes[artifact_name(digest)] = checked_size(audit, digest)
+                    sizes[artifact_name(digest)] = audit.stored.checked_size(digest)
                 except EvidenceError as error:
                     raise EvidenceError(f"the input {name}: {error}") from error
     audit.withheld = list(dict.fromkeys(withheld))
@@ -100,13 +98,6 @@ def inputs_are_public(stored: StoredEvidence, registration: Registered) -> bool:
         return json.loads(stored.read(registration.protocol)).get("public_inputs") is True
     except (AttributeError, RecursionError, ValueError):
         raise EvidenceError("the protocol is not a JSON object") from None
-
-
-def checked_size(audit: Audit, digest: str) -> int:
-    with audit.stored.open(name := artifact_name(digest), MAX_FILE_BYTES) as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() != digest:  # type: ignore[call-overload]
-            raise EvidenceError(f"{name} does not match its hash")
-        return file.tell()
 
 
 def check_nothing_else(audit: Audit) -> str:

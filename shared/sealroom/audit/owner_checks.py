@@ -1,6 +1,6 @@
 """The check of a test set's owner: what they were asked, and that they signed the scores. It needs no study."""
 
-from sealroom._base.encoding import differing_keys, json_bytes, sha256
+from sealroom._base.encoding import json_bytes, sha256
 from sealroom._base.errors import EvidenceError
 from sealroom.audit.context import Audit
 from sealroom.evaluation.evidence import Evidence
@@ -39,7 +39,7 @@ def _check_revision(audit: Audit, evidence: Evidence) -> None:
             request = request_in(evidence)
             implied = request_for(evidence, request.jobs, request.checkpoint)
             size = audit.check_extends(request.checkpoint, "the checkpoint in the request to the owner")
-        audit.require_same(asked, "the request", differing_keys(request.model_dump(), implied.model_dump()))
+        audit.require_equal(asked, "the request", request, implied)
         audit.require(asked.request == sha256(json_bytes(request)), asked, "the request is not in canonical form")
         first = next(each for each in revision.lineage() if each.owner_request == asked)
         audit.require(first.freeze and size > audit.entry(first.freeze).index, asked, "it leaves out the freeze")

@@ -6,7 +6,6 @@ from pathlib import Path
 from sealroom._base.errors import EvidenceError
 from sealroom._base.text import counted
 from sealroom.audit.context import Audit
-from sealroom.audit.integrity_checks import checked_size
 from sealroom.audit.replay_workers import open_replay_workers
 from sealroom.audit.verify import VERIFICATIONS, Verification
 from sealroom.evaluation.evidence import Evidence
@@ -26,7 +25,7 @@ def _check_request(audit: Audit) -> str:
     if evidence.revision.dead_end:
         raise EvidenceError("the run has ended without a decision")
     with audit.blaming(evidence.revision.owner_request or evidence.revision.registration):
-        audit.accounted |= {artifact_name(digest): checked_size(audit, digest) for digest in files_for_owner(evidence)}
+        audit.accounted |= {artifact_name(each): audit.stored.checked_size(each) for each in files_for_owner(evidence)}
     return f"{counted(len(jobs), 'job')} for the owner"
 
 

@@ -16,7 +16,7 @@ from sealroom.audit.compare import keys_beyond_rounding
 from sealroom.audit.context import Audit
 from sealroom.audit.kept_checks import check_keys
 from sealroom.evaluation.evidence import Evidence
-from sealroom.evaluation.next_steps import Action, plan_of
+from sealroom.evaluation.next_steps import Action, plan_of, recorded
 from sealroom.evaluation.owner import request_in
 from sealroom.evaluation.verdict import decision_of, selection_of
 from sealroom.ledger.documents import Order
@@ -25,7 +25,7 @@ from sealroom.ledger.state import Revision
 from sealroom.study.criteria import WORDING
 from sealroom.study.definition import function, is_shipped, load_study, study_names
 from sealroom.study.packages import differences_behind
-from sealroom.study.plan import Fit, Freeze
+from sealroom.study.plan import Fit
 from sealroom.study.snapshot import differing_files, roots_of
 from sealroom.workers.task_builders import order_for
 
@@ -58,9 +58,8 @@ def find_study(audit: Audit) -> list[str]:
         found.append("the study at hand has the same source")
     elif not is_shipped(name):  # Sealroom's tests hold its own studies to the same results.
         audit.other_code.append("the installed study may not be the version that ran")
-    audit.recomputable = [
-        each for each in audit.revisions if _judging_code(audit, each) == _judging_code(audit, latest)
-    ]
+    judged_by = _judging_code(audit, latest)
+    audit.recomputable = [each for each in audit.revisions if _judging_code(audit, each) == judged_by]
     if earlier := [str(each.revision.number) for each in audit.revisions if each not in audit.recomputable]:
         found.append(f"revision {', '.join(earlier)} was planned or decided by other code, and is not computed again")
     return found + audit.other_code
@@ -123,19 +122,11 @@ def check_plan(audit: Audit) -> str:
 
 def _work(revision: Revision) -> Iterator[tuple[Action, str, BaseEvent]]:
     """Each event that only a step of the plan can justify."""
-    yield from (("generate", event.id, event) for event in revision.datasets.values())
-    yield from (("check", event.id, event) for event in revision.checks.values())
-    yield from (("fit", event.id, event) for event in revision.releases.values())
+    actions: list[Action] = ["generate", "check", "fit", "score", "freeze"]
+    if revision.freeze and revision.freeze.kept_from is None:  # A kept freeze brings its pulse along.
+        actions += ["authorize", "open"]
+    yield from ((action, *each) for action in actions for each in recorded(revision, action).items())
     yield from (("fit", fit, event) for fit, event in revision.fits.items() if revision.releases[fit].kept_from is None)
-    yield from (("score", event.id, event) for event in revision.scores.values())
-    sealing: dict[Action, BaseEvent | None] = {
-        "freeze": revision.freeze,
-        "authorize": revision.authorization,
-        "open": revision.pulse,
-    }
-    if revision.freeze and revision.freeze.kept_from is not None:
-        sealing = {"freeze": revision.freeze}
-    yield from ((action, Freeze().id, event) for action, event in sealing.items() if event)
 
 
 def _check_orders(audit: Audit, evidence: Evidence, fit: Fit) -> None:

@@ -1,6 +1,5 @@
 """The checks of what the record says of itself. None of them needs the study's code."""
 
-from sealroom._base.encoding import differing_keys
 from sealroom._base.errors import EvidenceError
 from sealroom._base.text import counted
 from sealroom.audit.context import Audit
@@ -62,15 +61,13 @@ def check_decision_records(audit: Audit) -> str:
     for evidence in audit.revisions:
         if decided := evidence.revision.decision:
             with audit.blaming(decided):
-                decision = Decision.model_validate_json(evidence.read(decided.decision))
+                decision = evidence.record(Decision, decided.decision)
             last = audit.last_before(decided)
             audit.require(decision.ledger_size > last, decided, f"the decision leaves out entry {last}")
             audit.require(decision.ledger_size <= audit.entry(decided).index, decided, "it rests on later entries")
             with audit.blaming(decided):
                 implied = bind(decision, evidence, audit.tree_at(decision.ledger_size))
-            audit.require_same(
-                decided, "the decision", differing_keys(*(d.model_dump(mode="json") for d in (decision, implied)))
-            )
+            audit.require_equal(decided, "the decision", decision, implied)
             audit.require(decided.verdict == decision.verdict, decided, "its verdict is not its decision's")
             for contradiction in decision.contradictions() if evidence.source else ():
                 audit.require(False, decided, f"the decision contradicts itself: {contradiction}")

@@ -104,7 +104,7 @@ def authorization_in(evidence: Evidence) -> tuple[str, Authorization]:
     """The ledger's authorization and its hash."""
     if (authorized := evidence.revision.authorization) is None:
         raise EvidenceError("no pulse has been authorized")
-    return authorized.authorization, Authorization.model_validate_json(evidence.read(authorized.authorization))
+    return authorized.authorization, evidence.record(Authorization, authorized.authorization)
 
 
 def statement_of(evidence: Evidence) -> WitnessStatement:
@@ -135,7 +135,7 @@ def has_own_roots(evidence: Evidence) -> bool:
     """Whether a canonical run used other trust roots than this release's. The operator may hold their keys."""
     code, revision, shipped = code_of(evidence), evidence.revision, production_roots()
     logged = (event for event in (revision.timestamp, revision.witness) if event)
-    later = [TrustRoots.model_validate_json(evidence.read(event.roots)) for event in logged]
+    later = [evidence.record(TrustRoots, event.roots) for event in logged]
     return code is not None and any(roots != shipped for roots in (code.outside.roots, *later))
 
 
@@ -156,5 +156,5 @@ def secret_of(evidence: Evidence, commitment: str) -> bytes | None:
     opened = evidence.revision.pulse
     if opened is None or commitment not in opened.commitments:
         raise EvidenceError(f"no open pulse gives the commitment {commitment}")
-    seeds = seeds_from(evidence, PulseRecord.model_validate_json(evidence.read(opened.evidence)))
+    seeds = seeds_from(evidence, evidence.record(PulseRecord, opened.evidence))
     return seeds[opened.commitments.index(commitment)]

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from sealroom._base.encoding import exact_json, sha256
 from sealroom._base.errors import EvidenceError, problems
@@ -23,6 +23,8 @@ from sealroom.study.values import load_value
 if TYPE_CHECKING:
     from sealroom.study.files import Files
 
+R = TypeVar("R", bound=BaseModel)
+
 
 class Evidence:
     """One revision's protocol and results, from artifacts hashed in the ledger. A missing one is an `EvidenceError`."""
@@ -36,7 +38,7 @@ class Evidence:
         self._others: dict[int, Evidence] = {}
         """What `under` has given. They all share this, so that each revision's documents are read once."""
         self._documents: dict[str, Any] = {}
-        self._manifests: dict[str, Manifest] = {}
+        self._records: dict[tuple[type, str], Any] = {}
         self._owner_reports: dict[str, dict[str, float]] = {}
 
     @classmethod
@@ -63,11 +65,11 @@ class Evidence:
     def study(self) -> Study:
         return load_study(self.opened.study)
 
-    @cached_property
+    @property
     def source(self) -> Source | None:
         """The study's code as this revision recorded it. A revision of format 1 has none."""
         digest = self.revision.registration.source
-        return Source.model_validate_json(self.read(digest)) if digest else None
+        return self.record(Source, digest) if digest else None
 
     @property
     def protocol_document(self) -> Any:
@@ -183,10 +185,14 @@ class Evidence:
         return self.revision.charges_by_fit.get(fit.replica_ids[0], {})
 
     def manifest(self, domain: Domain) -> Manifest:
-        digest = self._find(self.revision.datasets, domain.id, "dataset").manifest
-        if digest not in self._manifests:
-            self._manifests[digest] = Manifest.model_validate_json(self.read(digest))
-        return self._manifests[digest]
+        return self.record(Manifest, self._find(self.revision.datasets, domain.id, "dataset").manifest)
+
+    def record(self, model: type[R], digest: str) -> R:
+        """One of Sealroom's own documents. Each is read once, and shared between callers."""
+        if (model, digest) not in self._records:
+            self._records[model, digest] = model.model_validate_json(self.read(digest))
+        record: R = self._records[model, digest]
+        return record
 
     def document(self, digest: str) -> Any:
         """A JSON artifact. The value is shared between callers, so leave it unchanged."""

@@ -2,16 +2,17 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from sealroom._base.errors import JobError, RefusedError
 from sealroom.evaluation.evidence import Evidence
 from sealroom.ledger.events import Role
 from sealroom.ledger.rules import custodian_of
+from sealroom.ledger.state import Revision
 from sealroom.study.definition import function
 from sealroom.study.plan import Cell, Check, Domain, Fit, Freeze, Stage
 
@@ -20,7 +21,12 @@ Action = Literal[
 ]
 C = TypeVar("C", bound=Cell)
 
-_RECORDED_AS = {
+_RECORDED_AS: dict[Action, str] = {
+    "generate": "datasets",
+    "check": "checks",
+    "fit": "releases",
+    "score": "scores",
+    "commit": "commits",
     "freeze": "freeze",
     "authorize": "authorization",
     "witness": "witness",
@@ -29,7 +35,7 @@ _RECORDED_AS = {
     "reply": "owner_reply",
     "decide": "decision",
 }
-"""For each step that happens once, the field of a `Revision` that holds its event."""
+"""The field of a `Revision` that holds each action's event, or its events by ID."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ ASK_OWNER = Step("ask", "owner", "confirmer")
 TAKE_REPLY = Step("reply", "owner", "confirmer")
 COMMIT_PILOT = Step("commit", "pilot", "conductor")
 COMMIT_AUTHORIZATION = Step("commit", "authorization", "conductor")
+_ONLY_ID = {step.action: step.id for step in (DECIDE, ASK_OWNER, TAKE_REPLY)}
 
 
 @dataclass(frozen=True)
@@ -230,18 +237,10 @@ class PlanState:
         revision = self._evidence.revision
         if self._is_owned(step) and step.id in self._evidence.owner_reports:
             return True
-        match step.action:
-            case "generate":
-                return step.id in revision.datasets
-            case "check":
-                return step.id in revision.checks
-            case "fit":
-                return all(map(revision.has_outcome, self.cell_ids(step)))
-            case "score":
-                return step.id in revision.scores or revision.final_failure(step.id) is not None
-            case "commit":
-                return step.id in revision.commits
-        return getattr(revision, _RECORDED_AS[step.action]) is not None
+        if step.action == "fit":
+            return all(map(revision.has_outcome, self.cell_ids(step)))
+        has_failed = step.action == "score" and revision.final_failure(step.id)
+        return bool(has_failed or step.id in recorded(revision, step.action))
 
     def _awaits_pilot(self, stage: Stage) -> bool:
         """Whether this stage must wait for the pilot's commits.
@@ -253,6 +252,14 @@ class PlanState:
             fits = (self.cell(step, Fit) for step in self.cells if step.action == "fit")
             self.pilots = [fit for fit in fits if fit.domain.phase == "pilot" and fit.replicas > 1]
         return bool(self.pilots) and "pilot" not in self._evidence.revision.commits
+
+
+def recorded(revision: Revision, action: Action) -> Mapping[str, Any]:
+    """The events that record an action, by the ID of the step or of the replica. A fit's is its release."""
+    held = getattr(revision, _RECORDED_AS[action])
+    if isinstance(held, dict):
+        return held
+    return {_ONLY_ID.get(action, Freeze().id): held} if held else {}
 
 
 def plan_of(evidence: Evidence) -> PlanState:

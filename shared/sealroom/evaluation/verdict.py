@@ -3,7 +3,7 @@
 from sealroom._base.errors import EvidenceError, JobError
 from sealroom.evaluation.amendments import chain_of
 from sealroom.evaluation.evidence import Evidence
-from sealroom.evaluation.next_steps import plan_of
+from sealroom.evaluation.next_steps import Action, plan_of, recorded
 from sealroom.evaluation.provenance.attempts import attempts_of
 from sealroom.ledger.documents import Decision
 from sealroom.study.criteria import Conclusion
@@ -11,6 +11,8 @@ from sealroom.study.definition import function
 from sealroom.study.plan import Fit
 from sealroom.study.values import dump_value
 from sealroom.tlog.merkle import Frontier
+
+_RESULTS: dict[Action, str] = {"generate": "dataset", "check": "check", "score": "score", "fit": "fit"}
 
 
 def selection_of(evidence: Evidence) -> bytes:
@@ -48,15 +50,11 @@ def check_complete(evidence: Evidence) -> None:
     plan, revision = plan_of(evidence), evidence.revision
     if missing := [step for step in plan.ready if step.action != "decide"]:
         raise EvidenceError(f"the evidence is incomplete: no one has yet come to {missing[0].action} {missing[0].id}")
-    fits = {replica: cell for cell in plan.cells.values() if isinstance(cell, Fit) for replica in cell.replica_ids}
-    for what, logged, planned in (
-        ("dataset", revision.datasets, {step.id for step in plan.done if step.action == "generate"}),
-        ("check", revision.checks, {step.id for step in plan.done if step.action == "check"}),
-        ("score", revision.scores, {step.id for step in plan.done if step.action == "score"}),
-        ("fit", revision.releases, set(fits)),
-    ):
-        if extra := sorted(logged.keys() - planned):
+    planned = {(step.action, cell) for step in plan.done for cell in plan.cell_ids(step)}
+    for action, what in _RESULTS.items():
+        if extra := sorted(cell for cell in recorded(revision, action) if (action, cell) not in planned):
             raise EvidenceError(f"the ledger has a {what}, {extra[0]}, that the plan does not call for")
+    fits = {replica: cell for cell in plan.cells.values() if isinstance(cell, Fit) for replica in cell.replica_ids}
     for replica, fit in fits.items():
         release = revision.releases[replica]
         if any(getattr(release, term) != getattr(fit, term) for term in ("domain", "arm", "oracle", "may_fail")):

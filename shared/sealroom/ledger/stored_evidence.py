@@ -8,6 +8,7 @@
 A run may have a million answers, which is why they share a file.
 """
 
+import hashlib
 import io
 import os
 import re
@@ -142,6 +143,13 @@ class StoredEvidence(ABC):
         if sha256(data := buffer.getvalue()) != digest:
             raise EvidenceError(f"the artifact {digest} does not match its hash")
         return data
+
+    def checked_size(self, digest: str) -> int:
+        """The size of an artifact, once it is found to match its hash."""
+        with self.open(name := artifact_name(digest), MAX_FILE_BYTES) as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != digest:  # type: ignore[call-overload]
+                raise EvidenceError(f"{name} does not match its hash")
+            return file.tell()
 
     def has(self, digest: str) -> bool:
         return self.size(artifact_name(digest)) is not None

@@ -1,6 +1,5 @@
 """Finding the stored files that are not the ones that the ledger's entries name."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from sealroom._base.encoding import sha256
 from sealroom._base.errors import EvidenceError
 from sealroom.ledger.entries import Entry
 from sealroom.ledger.events import Answered, CellEvent
-from sealroom.ledger.stored_evidence import TRANSCRIPTS, StoredEvidence, artifact_name
+from sealroom.ledger.stored_evidence import TRANSCRIPTS, StoredEvidence
 
 
 class Damage(NamedTuple):
@@ -43,8 +42,7 @@ def _exchange_hashes(stored: StoredEvidence) -> Iterator[str]:
 
 def _problem_with(stored: StoredEvidence, digest: str) -> str | None:
     try:
-        with stored.open(name := artifact_name(digest)) as file:
-            found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+        stored.checked_size(digest)
     except EvidenceError as error:
         return str(error)
-    return None if found == digest else f"{name} does not match its hash"
+    return None

@@ -18,10 +18,8 @@ from sealroom.study.protocol import Protocol
 
 ENTRY_POINT_GROUP = "sealroom.studies"
 
-_PARTS = (
-    "project", "check_inputs", "bar_to_standing", "plan", "select", "decide", "pass_rules", "figures",
-    "generate", "label", "answer", "fit", "score",
-)  # fmt: skip
+_ROLES = {"generate": "generator", "label": "generator", "answer": "oracle", "fit": "trainer", "score": "generator"}
+_PARTS = ("project", "check_inputs", "bar_to_standing", "plan", "select", "decide", "pass_rules", "figures", *_ROLES)
 
 
 @dataclass(frozen=True)
@@ -118,20 +116,19 @@ class Study:
 
     def functions_of(self, role: str) -> list[str]:
         """The functions that this role's workers run."""
-        custodian = [self.generate, self.label, self.score, *self.checks.values()]
-        parts: dict[str, list[str | None]] = {
-            "generator": custodian,
-            "confirmer": custodian,
-            "trainer": [self.fit],
-            "oracle": [self.answer],
-        }
-        return [name for name in parts.get(role, []) if name]
+        role = "generator" if role == "confirmer" else role
+        return [name for part, name in self.functions.items() if role_of(part) == role]
 
     @property
     def functions(self) -> dict[str, str]:
         """Every function, by the name of its part. A check's part is `checks.NAME`."""
         parts = {part: getattr(self, part) for part in _PARTS} | {f"checks.{k}": v for k, v in self.checks.items()}
         return {part: name for part, name in parts.items() if name}
+
+
+def role_of(part: str) -> str | None:
+    """The role whose workers run a part, if workers do. The confirmer's run the same as the generator's."""
+    return "generator" if part.startswith("checks.") else _ROLES.get(part)
 
 
 def module_of(name: str) -> str:

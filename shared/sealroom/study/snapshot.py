@@ -9,7 +9,7 @@ from pathlib import Path
 from sealroom._base.encoding import json_bytes, sha256
 from sealroom._base.errors import InputError
 from sealroom._base.user_files import file_sha256
-from sealroom.study.definition import ENTRY_POINT_GROUP, load_study, modules_of
+from sealroom.study.definition import ENTRY_POINT_GROUP, load_study, modules_of, role_of
 from sealroom.study.description import Description
 from sealroom.study.imports import (
     files_named_in,
@@ -28,15 +28,6 @@ from sealroom.study.source import Roots, Source, part_hashes
 MAX_SOURCE_BYTES = 32 << 20
 BUNDLED_VARIABLE = "SEALROOM_BUNDLED_CODE"
 """Set in a process whose study was written out from a snapshot."""
-
-_ROLES = {
-    "fit": "trainer",
-    "answer": "oracle",
-    "generate": "generator",
-    "label": "generator",
-    "score": "generator",
-    "checks": "generator",
-}
 
 
 def take_snapshot(
@@ -84,7 +75,7 @@ def roots_of(protocol: Protocol, files: Iterable[str], paths: Collection[str]) -
     study, own, roots = load_study(protocol.study), set(map(module_at, files)), {}
     for part, function in study.functions.items():
         models = {"fit": [study.trainer_view], "answer": [study.oracle_view, study.query]}.get(part, [study.protocol])
-        role = _ROLES.get(part.partition(".")[0])
+        role = role_of(part)
         roots[part] = Roots(
             function=function,
             models=tuple(f"{model.__module__}:{model.__qualname__}" for model in models if model.__module__ in own),

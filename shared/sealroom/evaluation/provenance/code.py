@@ -58,8 +58,8 @@ def scientific_files(commit: Commit, paths: tuple[str, ...]) -> dict[str, File]:
 def code_of(evidence: Evidence) -> Code | None:
     """The code that this revision fixed, or None if the run is not canonical."""
     digest = evidence.revision.registration.code
-    return Code.model_validate_json(evidence.read(digest)) if digest else None
+    return evidence.record(Code, digest) if digest else None
 
 
 def proof_of(evidence: Evidence, committed: Committed) -> Objects:
-    return Objects.model_validate_json(evidence.read(committed.proof))
+    return evidence.record(Objects, committed.proof)

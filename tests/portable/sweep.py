@@ -25,7 +25,13 @@ from sealroom.portable import backend
 from sealroom.portable.backend.formulas import draws
 
 OUTSIDE = ("linalg.", "fft.", "sparse.", "special.")
-TOLERANCES = {torch.float64: 5e-8, torch.float32: 2e-5, torch.bfloat16: 4e-2, torch.float16: 5e-3}
+TOLERANCES = {
+    torch.float64: 5e-8,
+    torch.float32: 2e-5,
+    torch.bfloat16: 4e-2,
+    torch.float16: 5e-3,
+    torch.complex64: 2e-5,
+}
 
 
 @dataclass
@@ -83,7 +89,8 @@ def run_portably(op, dtype, most):
         torch.manual_seed(0)
         samples = list(islice(op.sample_inputs("cpu", dtype, requires_grad=has_gradient), 2000))
         for x in tensors([sample.input for sample in samples]) if "aten::_linalg_svd" in in_making else ():
-            x.detach().round_(decimals=2)  # Or the inputs themselves would differ between targets.
+            parts = torch.view_as_real(x) if x.is_complex() else x
+            parts.detach().round_(decimals=2)  # Or the inputs themselves would differ between targets.
         if op.error_inputs_func and dtype == torch.float32:
             entry.accepted = [x for x in op.error_inputs("cpu") if accepts(op, x.sample_input)]
     for sample in random.Random(0).sample(samples, min(most, len(samples))):

@@ -25,7 +25,14 @@ UNCOVERED = {
     "aten::i0_": lambda x: x.clone().i0_(),
     "aten::sin": lambda x: (x * 1e20).sin(),
     "aten::add": lambda x: torch.add(x.cfloat(), x, alpha=3),
-    "aten::abs": lambda x: (x * 1j).abs(),
+    "aten::abs": lambda x: x.cfloat().abs(),
+    "aten::mul": lambda x: x.cfloat() * x.cfloat(),
+    "aten::mul_": lambda x: x.cdouble().mul_(0.1 + 0.7j),
+    "aten::div": lambda x: x / (0.1 + 0.7j),
+    "aten::div_": lambda x: x.cfloat().div_(x, rounding_mode=None),
+    "aten::neg": lambda x: -x.cfloat(),
+    "aten::scatter": lambda x: x.cfloat().scatter(0, x.argsort(0), 0.1 + 0.7j, reduce="multiply"),
+    "aten::sum": lambda x: x.sum(dtype=torch.complex64),
     "aten::_to_sparse": lambda x: x.to_sparse(),
     "aten::quantize_per_tensor": lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
     "aten::kaiser_window": lambda x: torch.kaiser_window(9),
@@ -161,6 +168,27 @@ def test_dtypes_and_overloads_behave_as_in_stock_pytorch(expression):
     with backend.enabled():
         ours = eval(expression, names)
     torch.testing.assert_close(ours, eval(expression, names))
+
+
+@pytest.mark.parametrize("kind", ["bool", "uint8", "int64", "float16", "bfloat16", "float32", "float64"])
+def test_products_and_quotients_with_a_python_number_keep_stock_pytorchs_bits(kind):
+    values = torch.linspace(0.7, 250, 40).to(getattr(torch, kind))
+    operators = [torch.mul, torch.div, *(partial(torch.div, rounding_mode=mode) for mode in ("floor", "trunc"))]
+    operators += [lambda x, y: x.clone().mul_(y), lambda x, y: torch.div(x, y, out=torch.empty(0, dtype=x.dtype))]
+
+    def results():
+        for operator, x, number in product(operators, (values, values[5]), (True, 3, 257, -0.1, 1e-6, 2**63)):
+            for operands in ((x, number), (number, x), (number, 7)):
+                try:
+                    yield operator(*operands)
+                except (RuntimeError, AttributeError):  # The dtypes do not allow it, or the first is no tensor.
+                    yield None
+
+    with backend.enabled():
+        ours = list(results())
+    pairs = [(x, y) for x, y in zip(ours, results(), strict=True) if y is not None]
+    assert len(pairs) > len(ours) / 3
+    torch.testing.assert_close(*zip(*pairs, strict=True), rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize(

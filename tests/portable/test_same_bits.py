@@ -28,6 +28,10 @@ def test_a_seeded_sample_of_pytorchs_operator_tests_is_right_and_the_same_on_eac
     assert covered > 75
 
 
+def test_an_operator_on_complex_numbers_is_reported_or_the_same_on_each_target():
+    assert "reported: mul (aten::mul" in output("sweep.py", "--dtype=complex64", "--samples=4")
+
+
 def test_small_language_models_from_transformers_train_to_the_same_bits():
     command = "-m", "sealroom.portable", "real_programs.py", "--small", "distilgpt2", "smollm2", "bert"
     assert output(*command) == output(*command, "--threads=2", target="sse2") != ""

@@ -270,8 +270,10 @@ def test_random_numbers_have_their_distributions():
         lambda x: torch.randn(3),
         lambda x: torch.add(x, x, alpha=0.3),
         lambda x: ops.total(x[:1] + x).backward(),
+        lambda x: x.cfloat() * x.cfloat(),
+        lambda x: x.cfloat().exp(),
     ],
-    ids=["sum", "product", "random", "scaled add", "autograd's sum over a broadcast"],
+    ids=["sum", "product", "random", "scaled add", "autograd's sum over a broadcast", "complex product", "complex exp"],
 )
 def test_strict_refuses_what_may_differ_between_cpus(x, stray):
     with pytest.raises(ops.UnportableError, match="aten"), ops.strict():

@@ -91,9 +91,13 @@ class _InexactOperatorMode(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = func(*args, **kwargs)
-        # `alpha` makes add a multiply-add, which only some CPUs fuse.
-        exact = func.is_view or (func.overloadpacket.__name__ in _EXACT and "alpha" not in kwargs)
-        if not exact and any(isinstance(x, Tensor) and x.is_floating_point() for x in tree_leaves((args, result))):
+        name = func.overloadpacket.__name__
+        dtypes = {x.dtype for x in tree_leaves((args, result)) if isinstance(x, Tensor)}
+        is_complex = any(dtype.is_complex for dtype in dtypes)
+        # Only some CPUs fuse the multiply-add that `alpha` or a complex product makes, or negate a complex zero.
+        may_differ = "alpha" in kwargs or (is_complex and name in ("mul", "mul_", "neg"))
+        exact = func.is_view or (name in _EXACT and not may_differ)
+        if not exact and (is_complex or any(dtype.is_floating_point for dtype in dtypes)):
             self._report(str(func.overloadpacket))
         return result
 

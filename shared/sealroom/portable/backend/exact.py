@@ -9,7 +9,7 @@ _MOVES = """
     _assert_async _efficientzerotensor _functional_assert_async _local_scalar_dense _reshape_alias _stack _unique
     _unique2 all any as_strided cat channel_shuffle conj_physical count_nonzero empty empty_strided eq equal eye fill
     flip from_file gather im2col index index_fill index_select is_set_to isin isnan logical_and logical_not logical_or
-    logical_xor masked_fill masked_scatter masked_select narrow_copy native_channel_shuffle ne neg nonzero
+    logical_xor masked_fill masked_scatter masked_select narrow_copy native_channel_shuffle ne nonzero
     nonzero_static pixel_shuffle pixel_unshuffle random randperm reflection_pad1d reflection_pad2d reflection_pad3d
     repeat_interleave replication_pad1d replication_pad2d replication_pad3d resize roll scatter set take tril
     tril_indices triu triu_indices unfold unique_consecutive unique_dim unique_dim_consecutive view where zero
@@ -25,8 +25,8 @@ _MOVES = """
 
 # Each step is one IEEE 754 operation, and the steps come in one order.
 _ROUNDS = """
-    _prelu_kernel _prelu_kernel_backward ceil copysign div floor floor_divide fmod frac frexp leaky_relu
-    leaky_relu_backward mul nextafter remainder round softshrink trunc
+    _prelu_kernel _prelu_kernel_backward ceil copysign floor floor_divide fmod frac frexp leaky_relu
+    leaky_relu_backward nextafter remainder round softshrink trunc
     adaptive_max_pool2d_backward adaptive_max_pool3d_backward bincount col2im fractional_max_pool2d_backward
     fractional_max_pool3d_backward max_pool2d_with_indices_backward max_pool3d_with_indices_backward
     reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward replication_pad1d_backward
@@ -38,8 +38,8 @@ _ROUNDS = """
     avg_pool3d_backward
 """
 
-# As those, but not for complex numbers. Each call is therefore checked.
-_REAL = "abs angle cumprod cumsum reciprocal sgn trace"
+# As those, but not for complex numbers, where even `neg` gives zeros whose sign depends on the CPU. Calls are checked.
+_REAL = "abs angle cumprod cumsum div mul neg reciprocal sgn trace"
 
 # They leave their arithmetic to other operators, which answer for it.
 _COMPOSED = """
@@ -61,8 +61,8 @@ _COMPOSED = """
     unsafe_split unsafe_split_with_sizes unsqueeze zeros zeros_like
 """
 
-EXACT = frozenset((_MOVES + _ROUNDS + _COMPOSED).split())
-EXACT_FOR_REALS = frozenset(_REAL.split())
+_EXACT = frozenset((_MOVES + _ROUNDS + _COMPOSED).split())
+_EXACT_FOR_REALS = frozenset(_REAL.split())
 
 
 def family(name: str) -> str:
@@ -70,8 +70,13 @@ def family(name: str) -> str:
     return name.partition(".")[0].removesuffix("_")
 
 
+def is_exact_for_reals(name: str) -> bool:
+    """Whether an overload's stock kernel is exact unless it computes with complex numbers."""
+    return family(name) in _EXACT_FOR_REALS or (family(name) == "scatter" and "reduce" in name)  # It may multiply.
+
+
 def is_exact(name: str) -> bool:
     """Whether an overload's stock kernel can be left unwatched. Copies of views and loops over lists can."""
     operator = family(name)
     is_copy = operator.endswith("_copy") and operator != "index_copy"
-    return operator in EXACT or is_copy or operator.startswith("_foreach_")
+    return (operator in _EXACT or is_copy or operator.startswith("_foreach_")) and not is_exact_for_reals(name)

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from sealroom.portable.backend.registry import ANY, Replacement
-from sealroom.portable.backend.stock import Kernel, native, schema, tensor_places, tensors
+from sealroom.portable.backend.stock import NARROW, Kernel, native, schema, tensor_places, tensors
 from sealroom.portable.backend.uncovered import run_stock
 
-_NARROW = (torch.float16, torch.bfloat16)
 _INDEX_TYPES = (torch.int64, torch.bool)
 _INDEX_NAME = re.compile("index|indices|target|mask|offset|size|lengths|reserve")
 _ALSO_PROMOTE = ("addr", "huber_loss", "mse_loss", "rsub", "smooth_l1_loss")
@@ -64,6 +63,8 @@ class Route:
         if kwargs.get("dtype") and isinstance(args[0], Tensor) and not args[0].is_complex():
             if kwargs["dtype"].is_floating_point:
                 args = (args[0].to(kwargs.pop("dtype")), *args[1:])
+            elif kwargs["dtype"].is_complex:
+                return self._otherwise(*args, **kwargs)
             else:
                 return self._native(args[0].to(kwargs["dtype"]), *args[1:], **kwargs)
         dtypes = [x.dtype for x in tensors((args, *kwargs.values())) if x.is_floating_point() or x.is_complex()]
@@ -77,14 +78,14 @@ class Route:
             dtypes = [self._common_dtype(args)]
             if self._written and args[0].dtype != dtypes[0]:
                 return self._otherwise(*args, **kwargs)
-            if dtypes[0] not in _NARROW:
+            if dtypes[0] not in NARROW:
                 args = self._converted(args, dtypes[0])
         elif not all(x.is_floating_point() for x in tensors(args[i] for i in self._operands if i < len(args))):
             return self._otherwise(*args, **kwargs)
-        computed = {torch.float32 if dtype in _NARROW else dtype for dtype in dtypes}
+        computed = {torch.float32 if dtype in NARROW else dtype for dtype in dtypes}
         for replacement in self._replacements[skip:] if len(computed) == 1 else ():
             if computed.issubset(replacement.dtypes):
-                if any(dtype in _NARROW for dtype in dtypes):
+                if any(dtype in NARROW for dtype in dtypes):
                     result = self._widened(replacement, dtypes[0], args, kwargs)
                 else:
                     result = replacement.function(*args, **kwargs)
@@ -128,7 +129,7 @@ class Route:
         originals: dict[int, Tensor] = {}
 
         def widen(x: Tensor) -> Tensor:
-            wide = x.float() if x.dtype in _NARROW or self._promotes else x
+            wide = x.float() if x.dtype in NARROW or self._promotes else x
             originals[id(wide)] = x
             return wide
 

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 Kernel = Callable[..., Any]
-NUMBERS = (bool, int, float, complex)
+_WIDEST = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+NUMBERS = tuple(_WIDEST)
+NARROW = (torch.float16, torch.bfloat16)
 
 
 def _qualified(name: str) -> str:
@@ -62,6 +64,28 @@ def native(name: str, key: str = "CPU") -> Kernel:
     return kernel
 
 
+def native_product(name: str) -> Kernel:
+    """`native`, for `mul` and `div`. These do not always bring a Python number to the dtype of the other operand."""
+    kernel, divides = native(name), name.startswith("div")
+
+    def as_float32(number: float) -> Tensor:
+        return _as_tensor(number, repr(number), (torch.float32, True), torch.float32)
+
+    def product(x: Any, y: Any, **kwargs: Any) -> Any:
+        if type(x) not in NUMBERS and type(y) not in NUMBERS:
+            return kernel(x, y, **kwargs)
+        if type(y) in (float, int) and getattr(x, "dtype", None) is torch.float32:  # The commonest, in fewer steps.
+            return kernel(x, as_float32(y), **kwargs)
+        if divides and not kwargs.get("rounding_mode"):  # 256 must not wrap around beside a tensor of bytes.
+            x, y = (float(each) if type(each) in (bool, int) else each for each in (x, y))
+        if type(y) not in NUMBERS or (dtype := torch.result_type(x, y)) not in NARROW:
+            return kernel(x, y, **kwargs)
+        result = kernel(x, as_float32(y), **kwargs)
+        return result if "out" in kwargs else result.to(dtype)  # If `x` has no axes, the result was promoted.
+
+    return product
+
+
 def _numbers_as_tensors(name: str, args: tuple[Any, ...]) -> list[Any]:
     """The dispatcher hands Python the 2 of `x + 2` as a number, but a kernel takes it back only as a tensor."""
     converted = list(args)
@@ -77,8 +101,8 @@ def _numbers_as_tensors(name: str, args: tuple[Any, ...]) -> list[Any]:
 def _as_tensor(number: Any, _text: str, like: tuple[torch.dtype, bool] | None, _default: torch.dtype) -> Tensor:
     """A number in the dtype that it takes beside a tensor. Its text tells -0.0 from 0.0, and 1 from True."""
     other = number if like is None else torch.empty([0] * like[1], dtype=like[0], device="cpu")
-    wide = torch.tensor(number, dtype=torch.float64 if type(number) is float else None, device="cpu")
-    return wide.to(torch.result_type(other, number))
+    wide = torch.uint64 if type(number) is int and number >= 2**63 else _WIDEST[type(number)]
+    return torch.tensor(number, dtype=wide, device="cpu").to(torch.result_type(other, number))
 
 
 @cache

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sealroom.portable.backend.exact import EXACT_FOR_REALS, family, is_exact
-from sealroom.portable.backend.stock import Kernel, delegates, native, registered, tensors
+from sealroom.portable.backend.exact import family, is_exact, is_exact_for_reals
+from sealroom.portable.backend.stock import Kernel, delegates, native, native_product, registered, tensors
 from sealroom.portable.environment import UnportableError
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[2]), "<frozen")
@@ -21,6 +21,7 @@ _COMPUTING = ("aten", "quantized", "_quantized", "mkl", "mkldnn", "onednn", "spa
 _OTHER_LAYOUTS = ("SparseCPU", "SparseCsrCPU", "QuantizedCPU", "MkldnnCPU", "NestedTensorCPU")
 _COMPOSITES = ("CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 _HIDDEN_ARITHMETIC = ("choose_qparams_optimized", "fbgemm_")  # Composites to autograd, which compute for themselves.
+_COMPLEX = (torch.complex32, torch.complex64, torch.complex128)
 
 Registration = tuple[str, str, Kernel]  # An overload's qualified name, a dispatch key, and the kernel for them.
 Listener = Callable[[str, torch.dtype], None]
@@ -38,16 +39,20 @@ def run_stock(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Runs an ATen overload's stock kernel, and reports it unless it is exact for these arguments."""
     if is_exact(name) or delegates(name):
         return native(name)(*args, **kwargs)
-    if family(name) in EXACT_FOR_REALS and not any(x.is_complex() for x in tensors((args, *kwargs.values()))):
-        return native(name)(*args, **kwargs)
     return _run_and_report(f"aten::{name}", native(name), *args, **kwargs)
 
 
-def _run_if_real(name: str, kernel: Kernel, x: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-    """As `run_stock`, for an operator that is exact for real numbers, in fewer steps for its commonest call."""
-    if x.dtype is torch.float32 and "dtype" not in kwargs and kwargs.get("out", x).dtype is torch.float32:
-        return kernel(x, *args, **kwargs)
-    return run_stock(name, x, *args, **kwargs)
+def _report_if_complex(name: str) -> Kernel:
+    """For an overload that is exact for real numbers. It is on the path of every `*`, so it does little else."""
+    kernel = native_product(name) if family(name) in ("mul", "div") else native(name)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        for x in (*args, *kwargs.values()):
+            if type(x) is complex or getattr(x, "dtype", x) in _COMPLEX:
+                return _run_and_report(f"aten::{name}", kernel, *args, **kwargs)
+        return kernel(*args, **kwargs)
+
+    return run
 
 
 def _run_and_report(name: str, kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
@@ -62,7 +67,8 @@ def _run_and_report(name: str, kernel: Kernel, /, *args: Any, **kwargs: Any) -> 
     inputs, outputs = list(tensors((args, *kwargs.values()))), list(tensors([result]))
     floats = [x for x in inputs + outputs if x.is_floating_point() or x.is_complex() or x.is_quantized]
     if floats and all(any(x.numel() for x in group) for group in (inputs, outputs) if group):
-        listeners[-1](name.partition(".")[0], floats[0].dtype)
+        cause = max(floats, key=Tensor.is_complex) if is_exact_for_reals(name.removeprefix("aten::")) else floats[0]
+        listeners[-1](name.partition(".")[0], cause.dtype)
     return result
 
 
@@ -82,8 +88,8 @@ def watchers(replaced: Collection[str]) -> Iterator[Registration]:
         namespace, _, name = qualified.partition("::")
         if namespace in _UNWATCHED or (namespace == "aten" and (name in replaced or is_exact(name))):
             continue
-        if namespace == "aten" and family(name) in EXACT_FOR_REALS:
-            yield qualified, "CPU", partial(_run_if_real, name, native(name))
+        if namespace == "aten" and is_exact_for_reals(name):
+            yield qualified, "CPU", _report_if_complex(name)
         else:
             yield watcher(qualified)
     for key in _OTHER_LAYOUTS:

@@ -22,8 +22,8 @@ class Ping(Frozen):
 
 def development(protocol):
     domain = Domain(phase="development", seed="7")
-    seeds = protocol.seeds
-    return [Fit(domain=domain, arm="line", seed=n, may_fail=n in (9, 13, 14), oracle=n in (8, 9)) for n in seeds]
+    seeds, may_fail = protocol.seeds, (9, 13, 14, 16, 18)
+    return [Fit(domain=domain, arm="line", seed=n, may_fail=n in may_fail, oracle=n in (8, 9)) for n in seeds]
 
 def label(job):
     pass  # In label.
@@ -41,7 +41,7 @@ def project(tmp_path):
     project.edit("__init__.py", "def plan(", SWEEP)
     project.edit("__init__.py", "+ confirming(evidence)]", "if not evidence.failure(fit)]")
     project.edit("__init__.py", "    fit=", '    label="slopes:label", answer="slopes:answer", query=Ping,\n    fit=')
-    project.edit("model.py", "import numpy", "import os, signal, time\nimport numpy")
+    project.edit("model.py", "import numpy", "import os, signal, sys, time\nimport numpy")
     return project.edit("model.py", "    np.random.seed(job.seed)", '    print("ran")\n    pass  # In fit.')
 
 
@@ -98,13 +98,23 @@ def test_a_failure_is_laid_on_its_own_job_and_stops_no_other(project):
         project, "fit", "if job.seed in (8, 9): job.ask({'number': 9 - job.seed})", "assert job.seed not in (11, 13)"
     )
     insert(project, "fit", "if job.seed == 15: os._exit(3)", "if job.seed == 14: os.kill(os.getpid(), signal.SIGTERM)")
+    insert(
+        project,
+        "fit",
+        "signal.signal(signal.SIGTERM, lambda *_: sys.exit(1)) if job.seed in (16, 18) else None",
+        "if job.seed == 16: signal.raise_signal(signal.SIGTERM)",
+        "if job.seed == 18 and not os.fork(): signal.signal(15, print); signal.raise_signal(15); os._exit(0)",
+        "if job.seed == 18: os.wait(); 1 / 0",
+    )
     project.edit("model.py", "def score(job):", "def score(job):\n    assert job.fit.cell.seed != 17")
     said = project.run("--workers", "1", expect=1).stderr
-    assert "6 other jobs failed too" in said
+    assert "7 other jobs failed too" in said
     failed = {seed_of(job["id"]): (job["job"], job["final"]) for job in project.status()["failed_jobs"]}
     assert failed == {
         9: ("fit", False),  # It may fail, but it was the oracle that did.
         14: ("fit", False),  # So may this, but SIGTERM is how Slurm or a shutdown stops it.
+        16: ("fit", False),  # Even if the fit turns the signal into an exception.
+        18: ("fit", True),  # A signal to one of its children is its own affair.
         11: ("fit", False), 13: ("fit", True), 15: ("fit", False), 17: ("score", False),
         20: ("label", False), 24: ("label", False),
     }  # fmt: skip

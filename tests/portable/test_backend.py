@@ -351,25 +351,28 @@ def test_the_command_runs_a_program_and_its_child_processes(tmp_path, how):
 
 JOBS = """
 import subprocess, sys
-from sealroom._base.portable_mode import watched_job
+from pathlib import Path
+from sealroom._base.portable_mode import watch_job
 
-with watched_job("on") as use:
-    print(use.used, use.uncovered, "torch" in sys.modules)
-    subprocess.run([sys.executable, "-c", "import torch; torch.fft.rfft(torch.randn(4))"])
-    print(use.used, use.uncovered)
-with watched_job("on") as use:
-    from sealroom import portable
-    import torch
-    print(use.used, torch.randn(1).numel(), use.used)
-with watched_job("off") as use:
-    torch.fft.rfft(torch.randn(4))
-    print(use.used, use.uncovered)
+use = watch_job("on", Path(sys.argv[1], "first"))
+print(use.used, use.uncovered, "torch" in sys.modules)
+subprocess.run([sys.executable, "-c", "import torch; torch.fft.rfft(torch.randn(4))"])
+print(use.used, use.uncovered)
+
+use = watch_job("on", Path(sys.argv[1], "second"))
+from sealroom import portable
+import torch
+print(use.used, torch.randn(1).numel(), use.used)
+
+use = watch_job("off", Path(sys.argv[1], "third"))
+torch.fft.rfft(torch.randn(4))
+print(use.used, use.uncovered)
 """
 
 
 @pytest.mark.slow
-def test_a_job_is_told_what_torch_did_in_it_and_in_its_children():
-    done = python("-c", JOBS)
+def test_a_job_is_told_what_torch_did_in_it_and_in_its_children(tmp_path):
+    done = python("-c", JOBS, str(tmp_path))
     assert done.stdout.splitlines() == ["False [] False", "True ['aten::_fft_r2c']", "False 1 True", "False []"], done
 
 

@@ -7,9 +7,8 @@ import atexit
 import os
 import re
 import sys
-import tempfile
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib import import_module, metadata
 from importlib.machinery import ModuleSpec, PathFinder
@@ -84,21 +83,16 @@ class TorchUse:
         return sorted((_notes | self._lines()) - {_USED})
 
     def _lines(self) -> set[str]:
-        return set(self._file.read_text(encoding="utf-8").split())
+        return set(self._file.read_text(encoding="utf-8").split()) if self._file.exists() else set()
 
 
-@contextmanager
-def watched_job(mode: Mode) -> Iterator[TorchUse]:
-    """Runs one job of a worker in a mode. Read the result inside the context."""
-    with tempfile.NamedTemporaryFile(prefix="portable-") as file:
-        os.environ[_NOTES_VARIABLE] = file.name
-        _notes.discard(_USED)
-        switch_on(mode)
-        _await_use()
-        try:
-            yield TorchUse(Path(file.name))
-        finally:
-            del os.environ[_NOTES_VARIABLE]
+def watch_job(mode: Mode, notes: Path) -> TorchUse:
+    """Puts a worker's job in a mode. The job and its child processes write to the new file `notes`, if need be."""
+    os.environ[_NOTES_VARIABLE] = str(notes)
+    _notes.discard(_USED)
+    switch_on(mode)
+    _await_use()
+    return TorchUse(notes)
 
 
 def _note(line: str) -> None:

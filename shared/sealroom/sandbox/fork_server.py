@@ -5,17 +5,14 @@ A request goes to the child's standard input, which the server never reads, so n
 
 import contextlib
 import gc
+import itertools
 import json
-import math
 import os
 import resource
-import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -23,7 +20,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sealroom.sandbox import linux, memory
+from sealroom.sandbox import linux
+from sealroom.sandbox.children import Children, Running
 
 STDIN, STDOUT, STDERR = range(3)
 _MAX_DESCRIPTORS = 16
@@ -92,8 +90,8 @@ class ForkServer:
                 start_new_session=True,  # Ctrl-C reaches only the starter, which then stops everything.
             )
 
-    def fork(self, request: BaseModel, descriptors: Sequence[int], log: int = STDERR, memory_limit: int = 0) -> Child:
-        """Start a child with copies of the `descriptors`. Its standard output and error go to `log`.
+    def fork(self, request: str, descriptors: Sequence[int], log: int = STDERR, memory_limit: int = 0) -> Child:
+        """Start a child with a line of JSON and copies of the `descriptors`. Its standard output and error go to `log`.
 
         On Linux it is killed if it holds more than `memory_limit` bytes, unless that is 0.
         """
@@ -103,7 +101,7 @@ class ForkServer:
             socket.send_fds(self._control, [limit], [their_status, their_stdin, log, *descriptors])
         _close(their_stdin, their_status)
         child = Child(stdin, status)
-        child.tell(to_json(request).encode() + b"\n")
+        child.tell(request.encode() + b"\n")
         return child
 
     def has_ended(self) -> bool:
@@ -145,21 +143,21 @@ def serve(control: socket.socket, *, patience: float = 0, scratch: Path | None =
     gc.freeze()  # Or the collector in each child would touch, and so copy, every page.
     gc.enable()
     linux.adopt_orphans()
-    server, children = os.getpid(), _Children(strict=not patience)
+    server, children = os.getpid(), Children(strict=not patience)
+    numbers = itertools.count()
     while True:
-        if not children.reap_until(control, None):
+        if not children.reap_until(control.fileno()):
             continue
         limit, received, *_ = socket.recv_fds(control, _LIMIT_BYTES, _MAX_DESCRIPTORS)
         if not received:
             children.end(patience)
             os._exit(0)  # Tearing down torch takes longer than most jobs.
-        folder = tempfile.mkdtemp(prefix="", dir=scratch) if scratch else None
+        if folder := f"{scratch}/job-{next(numbers)}" if scratch else None:
+            os.mkdir(folder, 0o700)  # noqa: PTH102 (after each fork, every page that the server touches is copied)
         status, stdin, log, *descriptors = received
         if (pid := os.fork()) == 0:
             break
-        children.running[pid] = status, folder
-        if any(limit) and linux.IS_LINUX:
-            children.memory_limits[pid] = int.from_bytes(limit)
+        children.running[pid] = Running(status, folder, int.from_bytes(limit) if linux.IS_LINUX else 0)
         _close(stdin, log, *descriptors)
     children.forget()
     for source, target in ((stdin, STDIN), (log, STDOUT), (log, STDERR)):
@@ -173,87 +171,6 @@ def serve(control: socket.socket, *, patience: float = 0, scratch: Path | None =
     if os.getppid() != server or not (request := sys.stdin.buffer.readline()):
         os._exit(1)
     return json.loads(request), descriptors
-
-
-class _Children:
-    """The server's record of its children: each one's status pipe and scratch folder."""
-
-    def __init__(self, *, strict: bool) -> None:
-        self._strict = strict
-        self._from_imports = linux.children()
-        self.running: dict[int, tuple[int, str | None]] = {}
-        self.memory_limits: dict[int, int] = {}
-        self._killed: set[int] = set()
-        self._out_of_memory: set[int] = set()
-        self._next_check = 0.0
-        self._signals, self._wakeup = os.pipe()
-        os.set_blocking(self._wakeup, False)
-        signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-
-    def reap_until(self, control: socket.socket | None, seconds: float | None) -> bool:
-        """Wait for a request, a child's end or the time to pass. Gives whether there is a request."""
-        # A status pipe counts as ready once its reader has closed it.
-        watched = {status: pid for pid, (status, _) in self.running.items() if self._strict and pid not in self._killed}
-        if self.memory_limits:
-            self._check_memory()
-            seconds = min(seconds or math.inf, memory.SECONDS_BETWEEN_CHECKS)
-        ready = wait([self._signals, *watched, *([control] if control else [])], seconds)
-        for pid in (pid for status, pid in watched.items() if status in ready):
-            os.kill(pid, signal.SIGKILL)
-            self._killed.add(pid)
-        if self._signals in ready:
-            os.read(self._signals, 4096)
-            with contextlib.suppress(ChildProcessError):
-                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                    self._clear_up(*ended)
-            if self._strict:
-                self._kill_orphans()
-        return control in ready
-
-    def end(self, patience: float) -> None:
-        deadline = time.monotonic() + patience
-        while self.running and (left := deadline - time.monotonic()) > 0:
-            self.reap_until(None, left)
-        for pid in list(self.running):
-            os.kill(pid, signal.SIGKILL)
-            self._clear_up(os.waitpid(pid, 0)[0], None)  # It has lost its server, whatever signal that took.
-
-    def forget(self) -> None:
-        """Drop, in a new child, all that belongs to the server."""
-        signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        _close(self._signals, self._wakeup, *(status for status, _ in self.running.values()))
-
-    def _kill_orphans(self) -> None:
-        """Kill what ended children left in other process groups. Each death brings the next generation here."""
-        for pid in linux.children() - self.running.keys() - self._from_imports:
-            with contextlib.suppress(ChildProcessError):  # /proc may be that of another PID namespace.
-                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-                os.kill(pid, signal.SIGKILL)
-
-    def _check_memory(self) -> None:
-        if (began := time.monotonic()) >= self._next_check:
-            cpu = time.process_time()
-            for pid in [pid for pid, limit in self.memory_limits.items() if memory.holds_more_than(pid, limit)]:
-                os.kill(pid, signal.SIGKILL)
-                self._out_of_memory.add(pid)
-            # Checking takes at most a fiftieth of a core, however large the children are.
-            self._next_check = began + max(memory.SECONDS_BETWEEN_CHECKS, 50 * (time.process_time() - cpu))
-
-    def _clear_up(self, pid: int, wait_status: int | None) -> None:
-        if pid in self.running:
-            status, folder = self.running.pop(pid)
-            self._killed.discard(pid)
-            self.memory_limits.pop(pid, None)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(pid, signal.SIGKILL)  # Commands that it left running.
-            if folder:
-                shutil.rmtree(folder, ignore_errors=True)
-            with contextlib.suppress(BrokenPipeError), os.fdopen(status, "w") as pipe:
-                code = None if wait_status is None else os.waitstatus_to_exitcode(wait_status)
-                json.dump([code, pid in self._out_of_memory], pipe)
-            self._out_of_memory.discard(pid)
 
 
 def _close(*descriptors: int) -> None:

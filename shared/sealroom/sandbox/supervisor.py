@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from sealroom.ledger.events import Barrier
-from sealroom.sandbox.fork_server import STDERR, Child, ForkServer
+from sealroom.sandbox.fork_server import STDERR, Child, ForkServer, to_json
 from sealroom.sandbox.launch import SECONDS_TO_STOP, Launch
 from sealroom.sandbox.needs import harmless_variables
 
@@ -38,7 +38,7 @@ def supervised(launches: Sequence[Launch], shared: Sequence[str] = ()) -> Iterat
             ours, theirs = os.pipe()
             report = running.enter_context(os.fdopen(ours, "rb"))
             with os.fdopen(theirs, "wb"), launch.log.open("ab") if launch.log else contextlib.nullcontext() as log:
-                process = server.fork(launch, [theirs, *launch.descriptors], log.fileno() if log else STDERR)
+                process = server.fork(to_json(launch), [theirs, *launch.descriptors], log.fileno() if log else STDERR)
             running.callback(process.close)
             services[launch.name] = Service(process, report)
         yield services

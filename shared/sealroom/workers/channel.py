@@ -8,7 +8,7 @@ from sealroom._base.limits import MAX_DOCUMENT_BYTES
 
 class Tag(enum.Enum):
     INPUT = b"i"
-    """To the worker: its task, its paths and variables, an artifact, a query or a reply."""
+    """To the worker: a line each for its task, paths and variables; or an artifact, a query or a reply."""
     STARTED = b"s"
     """With the time by the monotonic clock, from a fit that has a time limit."""
     READ = b"r"
@@ -36,14 +36,14 @@ class Channel:
 
     def send(self, tag: Tag, data: bytes) -> None:
         try:
-            self._connection.send_bytes(tag.value)
-            self._connection.send_bytes(data)
+            self._connection.send_bytes(tag.value + data)
         except OSError as error:
             raise HungUpError from error
 
     def receive(self) -> tuple[Tag, bytes]:
         try:
-            return Tag(self._connection.recv_bytes(1)), self._connection.recv_bytes(MAX_DOCUMENT_BYTES)
+            message = self._connection.recv_bytes(1 + MAX_DOCUMENT_BYTES)
+            return Tag(message[:1]), message[1:]
         except (EOFError, OSError, ValueError) as error:
             raise HungUpError from error
 

@@ -10,13 +10,13 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sealroom._base.errors import InputError, JobError, RefusedError
-from sealroom._base.portable_mode import watched_job
+from sealroom._base.portable_mode import watch_job
 from sealroom.ledger.curves import MAX_SERIES, MAX_SERIES_NAME, Curves
 from sealroom.ledger.documents import Order
 from sealroom.sandbox.hints import hint_for
@@ -31,6 +31,7 @@ from sealroom.workers.channel import Channel, HungUpError, Tag
 from sealroom.workers.fingerprint import fix_runtime
 from sealroom.workers.receipt import receipt, runtime
 from sealroom.workers.results import Sender, check_listing, keeping_weights
+from sealroom.workers.signals import ending_as_signalled
 from sealroom.workers.threads import use_cores
 from sealroom.workers.workspace import JobPaths
 
@@ -70,10 +71,11 @@ class _Execution:
         self.channel = channel
         self.scratch = Path.cwd()
         self.series: set[str] = set()
-        self.task = tasks.decode_task(channel.receive()[1])
-        self.paths = JobPaths.from_json(channel.receive()[1])
+        task, paths, variables = channel.receive()[1].split(b"\n")
+        self.task = tasks.decode_task(task)
+        self.paths = JobPaths.from_json(paths)
         self.sender = Sender(channel, self.paths.given)
-        os.environ.update(json.loads(channel.receive()[1]))
+        os.environ.update(json.loads(variables))
         if isinstance(self.task, Order) and self.task.resources.cores > 1:
             use_cores(self.task.resources.cores)
         if not self.task.keeps_floats:
@@ -82,12 +84,9 @@ class _Execution:
         self.started = time.monotonic()
         if self.task.fingerprint:
             fix_runtime()
+        self.torch_use = watch_job(self.task.portable_mode, self.scratch / ".portable-notes")
 
     def run(self) -> None:
-        with watched_job(self.task.portable_mode) as self.torch_use:
-            self._run()
-
-    def _run(self) -> None:
         task, study = self.task, self.study
         view = {"fit": study.trainer_view, "answer": study.oracle_view}.get(task.kind, study.protocol)
         protocol = view.model_validate(task.view)
@@ -141,7 +140,8 @@ class _Execution:
         if order.resources.seconds:
             self.channel.send(Tag.STARTED, str(time.monotonic()).encode())
             faulthandler.dump_traceback_later(order.resources.seconds, exit=True)  # Even from inside native code.
-        fitted = self._call("fit", job, jobs.Fitted)
+        with ending_as_signalled() if order.may_fail else nullcontext():  # Any other failure is tried again anyway.
+            fitted = self._call("fit", job, jobs.Fitted)
         if order.resources.seconds:
             faulthandler.cancel_dump_traceback_later()
             self.channel.send(Tag.STORING, b"")

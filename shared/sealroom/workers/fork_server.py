@@ -25,7 +25,7 @@ from sealroom.sandbox.needs import has_kernels, scratch_variables, worker_grant
 from sealroom.study.definition import function, load_study
 from sealroom.workers.execute import work
 from sealroom.workers.fingerprint import fix_runtime
-from sealroom.workers.processes import ForkServerSettings, WorkerRequest
+from sealroom.workers.processes import ForkServerSettings
 from sealroom.workers.receipt import runtime
 
 # These bring native code on first use, which no study could be expected to know. Each is listed with what uses it.
@@ -83,7 +83,6 @@ def _use_scratch(folder: Path) -> None:
 def _run_worker(sandbox: JobSandbox, grant: Grant, channel: int) -> NoReturn:
     code = 1
     try:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.set_inheritable(channel, False)
         sandbox.enter(grant)
         _use_scratch(Path.cwd())
@@ -103,7 +102,8 @@ if __name__ == "__main__":
     settings = ForkServerSettings.model_validate(json.loads(sys.argv[1]))
     sandbox = _prepare(settings)
     sys.stdout.flush()  # Or each job's log would start with what the imports printed.
-    request, (channel, *stdin) = fork_server.serve(control, scratch=settings.scratch)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    (read, write), (channel, *stdin) = fork_server.serve(control, scratch=settings.scratch)
     for descriptor in stdin:
         os.dup2(descriptor, fork_server.STDIN)
-    _run_worker(sandbox, WorkerRequest.model_validate(request).grant, channel)
+    _run_worker(sandbox, Grant(read=tuple(map(Path, read)), write=tuple(map(Path, write))), channel)

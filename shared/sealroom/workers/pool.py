@@ -5,7 +5,6 @@ import math
 import os
 import select
 import shutil
-import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,12 +24,12 @@ from sealroom.workers.channel import Channel, HungUpError, Tag
 from sealroom.workers.curve_file import SECONDS_BETWEEN_SAVES, CurveFile
 from sealroom.workers.job_log import JobLog
 from sealroom.workers.processes import WorkerProcesses
+from sealroom.workers.signals import FROM_OUTSIDE
 from sealroom.workers.tasks import Result, Task, encode_task, job_name
 from sealroom.workers.workspace import Read, Workspace
 
 Ask = Callable[[bytes], bytes]
 _SECONDS_OF_GRACE = 10  # A worker ends itself at its time limit, after it has shown where it was.
-_FROM_OUTSIDE = (None, -signal.SIGHUP, -signal.SIGINT, -signal.SIGTERM)  # As when a run or a Slurm job stops.
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,8 @@ class Worker:
         self._channel = Channel(channel)
         # A fit's ID, which also names its log, holds the seed of its data.
         told = task.model_copy(update={"id": "-", "key": None}) if isinstance(task, Order) else task
-        self._unsent = [encode_task(told), replace(paths, logs=None).to_json(), json.dumps(variables).encode()]
+        lines = encode_task(told), replace(paths, logs=None).to_json(), json.dumps(variables).encode()
+        self._unsent = [b"\n".join(lines)]
 
     def __enter__(self) -> Self:
         return self
@@ -163,7 +163,7 @@ class Worker:
         if self._process.out_of_memory:
             return self._death(f"was stopped at {self._resources.memory_gb:g} GiB, its memory limit in fit_resources")
         error = self._death(ending(code))
-        return JobInterruptedError(error) if code in _FROM_OUTSIDE else error
+        return JobInterruptedError(error) if code is None or -code in FROM_OUTSIDE else error
 
     def _out_of_time(self) -> JobError:
         limit = duration(self._resources.seconds or 0)

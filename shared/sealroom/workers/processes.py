@@ -1,5 +1,6 @@
 """Starting worker processes, each in a sandbox of its own, from a role's fork server."""
 
+import json
 import socket
 import tempfile
 import threading
@@ -32,11 +33,6 @@ class ForkServerSettings(Frozen):
     job_folders: Grant
     """The folders in which single jobs can be given paths."""
     scratch: Path
-
-
-class WorkerRequest(Frozen):
-    grant: Grant
-    """What this job gets beyond what every job does."""
 
 
 class WorkerProcesses:
@@ -82,7 +78,7 @@ class WorkerProcesses:
         with ours, theirs, self._lock:
             descriptors = [theirs.fileno()] if stdin is None else [theirs.fileno(), stdin]
             server = self._server(study, access, fingerprint, portable_mode)
-            child = server.fork(WorkerRequest(grant=grant), descriptors, log, memory_limit)
+            child = server.fork(json.dumps([grant.read, grant.write], default=str), descriptors, log, memory_limit)
             child.stdin.close()
             return ours.detach(), child
 

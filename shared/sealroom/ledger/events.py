@@ -7,9 +7,9 @@ from typing import Annotated, ClassVar, Final, Literal
 
 from pydantic import AwareDatetime, Field, NonNegativeInt, StringConstraints
 
-from sealroom._base.encoding import Digest, Frozen, Text, is_none
+from sealroom._base.encoding import Digest, Frozen, Text, is_none, json_bytes, sha256
 from sealroom.ledger.receipts import Allocation, Receipt
-from sealroom.study.outputs import WEIGHTS_FILE, ReplayClass
+from sealroom.study.outputs import NO_WEIGHTS, WEIGHTS_FILE, ReplayClass
 from sealroom.study.plan import Domain, Phase
 from sealroom.study.protocol import Budget, Name, RuntimePins, Standing
 
@@ -223,7 +223,11 @@ class FitFinished(CellEvent):
 
     @property
     def weights(self) -> str:
-        return self.files[WEIGHTS_FILE]
+        """The hash of what it trained: its weights file, or if that is empty its other file, or the list of several."""
+        others = {name: digest for name, digest in self.files.items() if name != WEIGHTS_FILE}
+        if self.files[WEIGHTS_FILE] != NO_WEIGHTS or not others:
+            return self.files[WEIGHTS_FILE]
+        return sha256(json_bytes(others)) if len(others) > 1 else others.popitem()[1]
 
     def published(self) -> Iterator[str]:
         yield from filter(None, (self.measurements, self.curves))

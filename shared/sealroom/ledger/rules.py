@@ -150,7 +150,8 @@ def _apply_under(revision: Revision, statement: Statement) -> None:
             revision.fits[event.id] = event
         case events.Scored():
             fit = revision.fits.get(event.id)
-            logged = fit and (fit.weights, fit.phase) == (event.weights, event.phase)
+            # A score in format 1 names the weights file even if that is empty.
+            logged = fit and fit.phase == event.phase and event.weights in (fit.weights, fit.files[WEIGHTS_FILE])
             require(logged, f"the score of {event.id} comes before its weights")
             require(event.id not in revision.scores, f"{event.id} was already scored")
             revision.scores[event.id] = event

@@ -19,6 +19,7 @@ from sealroom.service.batch import Batch
 from sealroom.service.messages import CellRequest, Orders
 from sealroom.service.role import RoleProcess
 from sealroom.service.transfers import add_delivery_routes
+from sealroom.study.outputs import WEIGHTS_FILE
 from sealroom.study.plan import Cell, Check, Domain, Fit
 from sealroom.workers import task_builders
 from sealroom.workers.pool import Output
@@ -107,10 +108,11 @@ class Custodian:
                     ahead = self._files_in_one_call(evidence, request.ids[request.ids.index(replica) :])
                 with batch.recording_failure("score", replica, fit.domain.phase, evidence.revision.number):
                     output = self._examine(task_builders.score_task(evidence, fit, replica), replica, ahead)
+                trained = evidence.revision.fits[replica]
                 event = events.Scored(
                     id=replica,
                     phase=fit.domain.phase,
-                    weights=evidence.revision.fits[replica].weights,
+                    weights=trained.files[WEIGHTS_FILE] if evidence.opened.format == 1 else trained.weights,
                     report=output.result.document,
                     receipt=output.result.receipt,
                     replay=output.result.replay,

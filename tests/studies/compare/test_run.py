@@ -49,6 +49,15 @@ def test_the_claim_is_tested_by_seed_after_a_charged_search_and_the_freeze(compa
     assert "Seeds needed" in report
 
 
+def test_a_fits_hash_is_that_of_what_its_script_wrote(compared):
+    outputs = {fit["id"]: fit["files"]["output/"] for fit in events(compared.folder, "fit")}
+    assert len(set(outputs.values())) > 6
+    assert {fit["id"]: fit["weights_sha256"] for fit in compared.status()["fits"]} == outputs
+    assert {score["id"]: score["weights"] for score in events(compared.folder, "score")}.items() <= outputs.items()
+    report = (compared.folder / "report.html").read_text()
+    assert all(digest in report for digest in outputs.values())
+
+
 @slow
 def test_the_papers_tables_have_each_arms_mean_and_spread(compared):
     compared.sealroom("paper", compared.folder, "-o", "paper")

@@ -16,7 +16,6 @@ from sealroom.ledger.entries import Entry
 from sealroom.ledger.events import Released
 from sealroom.ledger.state import Revision
 from sealroom.report.curves import Chart, charts_of, curves_in
-from sealroom.study.outputs import WEIGHTS_FILE
 from sealroom.study.protocol import Budget
 from sealroom_ledger.api.queries import SEARCH_SPAN, LedgerQueries, NotFoundError
 from sealroom_ledger.api.schemas import Search
@@ -113,7 +112,7 @@ class FitHistory:
         """Whether the authorization of the pulse lists this fit's weights."""
         if not (self.revision.authorization and (fit := self.revision.fits.get(self.id))):
             return False
-        return authorization_in(self.evidence)[1].checkpoints.get(self.id, {}).get(WEIGHTS_FILE) == fit.weights
+        return authorization_in(self.evidence)[1].checkpoints.get(self.id) == fit.files
 
     @cached_property
     def documents(self) -> dict[str, Any]:

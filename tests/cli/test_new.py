@@ -12,12 +12,25 @@ from pathlib import Path
 import numpy as np
 import pytest
 from authoring import new_study, pip_install
-from harness import entries, sealroom
+from harness import entries, events, sealroom
 
 from sealroom._base.errors import InputError
 from sealroom_cli.commands.new import new
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "writing-a-study.md"
+GETTING_STARTED = TUTORIAL.with_name("getting-started.md")
+
+
+@pytest.mark.slow
+def test_the_comparison_gives_the_manuals_verdict_and_replays_on_another_cpu(tmp_path):
+    new(project := tmp_path / "mine")
+    said = sealroom("run", "study.toml", cwd=project).stdout
+    (verdict,) = re.findall(r"```text\n(Verdict.*?)```", GETTING_STARTED.read_text(), re.DOTALL)
+    assert " ".join(verdict.split()) in " ".join(said.split())
+    assert {fit["replay"] for fit in events(project / "runs" / "study", "fit")} == {"any_cpu"}
+    sealroom("export", "runs/study", "-o", "study.zip", cwd=project)
+    options = ["--bundled-code", "--unsandboxed", "--input", "data.csv", "--other-cpu"]
+    assert "the whole run came out the same" in sealroom("replay", "study.zip", *options, cwd=project).stdout
 
 
 def test_the_study_is_short_and_tidy(tmp_path):

@@ -22,13 +22,13 @@ from hypothesis import strategies as st
 from project import Project
 from sandbox.imitate import mounts_that_show
 from sandbox.machines import imitating, require_sandbox
+from studies.compare.conftest import numpy_comparison
 
 from sealroom._base.errors import EvidenceError
 from sealroom.audit.bundle import open_evidence
 from sealroom.audit.context import Audit
 from sealroom.audit.verify import WITHOUT_STUDY, verify
 from sealroom.evaluation.owner import released
-from sealroom_cli.commands.new import new
 
 slow = pytest.mark.slow
 
@@ -332,7 +332,7 @@ def two_users():
 def test_a_comparison_between_two_users(two_users, tmp_path):
     require_sandbox()
     researcher, owner = two_users
-    new(tmp_path / "mine")
+    numpy_comparison(tmp_path / "mine")
     header, *rows = (tmp_path / "mine" / "data.csv").read_text().splitlines(keepends=True)
     shutil.copytree(tmp_path / "mine", researcher.home, dirs_exist_ok=True, ignore=shutil.ignore_patterns("data.csv"))
     researcher.home.chmod(0o700)

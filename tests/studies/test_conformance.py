@@ -116,6 +116,7 @@ def test_its_bundle_replays(row, arguments, bundle, summary):
     options += [f"--allow={path}" for path in row.needs]
     options += [f"--input={value}" for option, value in pairwise(arguments) if option == "--input"]
     options += [part for path in row.data for part in ("--input", path, "--bundled-code", "--unsandboxed")]
+    options += ["--other-cpu"] * (row == STUDIES["template"])
     done = sealroom("replay", bundle, *options, expect=0 if row.retrains else 3)
     output, unconfirmed = done.stdout + done.stderr, f"did not give its bits here: fit x{len(summary['fits'])}."
     assert ("came out the same, bit for bit" if row.retrains else unconfirmed) in output

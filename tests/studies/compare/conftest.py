@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from harness import sealroom
@@ -8,7 +9,7 @@ from sealroom_cli.commands.new import new
 
 
 class Comparison:
-    """The project that `sealroom new` writes, to edit and run."""
+    """A project of scripts, to edit and run."""
 
     def __init__(self, root):
         self.root, self.folder = root, root / "runs" / "study"
@@ -38,10 +39,18 @@ class Comparison:
         return self.edit("study.toml", "split = { seed = 0, validation = 0.2, test = 0.2 }", 'test = "data/test.csv"')
 
 
+def numpy_comparison(folder):
+    """The project that `sealroom new` writes, with scripts that spare each run the import of PyTorch."""
+    new(folder)
+    (folder / "model.py").unlink()
+    for script in Path(__file__).with_name("numpy_scripts").glob("*.py"):
+        shutil.copy(script, folder)
+    return Comparison(folder)
+
+
 @pytest.fixture
 def comparison(tmp_path):
-    new(tmp_path / "mine")
-    return Comparison(tmp_path / "mine")
+    return numpy_comparison(tmp_path / "mine")
 
 
 @pytest.fixture
@@ -49,7 +58,6 @@ def compared(made_once, tmp_path):
     """A copy of that project, with its data in three files and a finished run."""
 
     def make(folder):
-        new(folder)
-        Comparison(folder).in_three_files().edit("study.toml", "seeds = 5", "seeds = 3").run()
+        numpy_comparison(folder).in_three_files().edit("study.toml", "seeds = 5", "seeds = 3").run()
 
     return Comparison(shutil.copytree(made_once("the comparison", make), tmp_path / "mine"))

@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import stat
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol, cast
@@ -17,6 +18,7 @@ CHUNK_BYTES = 1 << 18
 # Other programs change these at will, and would so change the folder's hash.
 _LEFT_OUT = {".DS_Store", "Thumbs.db", ".git"}
 _UNIX = 3
+_LOCAL_HEADER = struct.Struct("<26x2H")  # It ends with the lengths of the name and extra field that follow it.
 
 
 class Sink(Protocol):
@@ -112,28 +114,38 @@ def unpack(archive: bytes | Path, folder: Path) -> None:
     """Make `folder`, with the archive's files in it, read-only. It appears whole or not at all."""
     draft = folder.with_name(f"{DRAFT_PREFIX}{os.getpid()}-{folder.name}")
     try:
-        with ZipFile(io.BytesIO(archive) if isinstance(archive, bytes) else archive) as packed:
-            size = len(archive) if isinstance(archive, bytes) else archive.stat().st_size
-            _extract(packed, size, draft)
+        with io.BytesIO(archive) if isinstance(archive, bytes) else archive.open("rb") as packed:
+            _extract(packed, draft)
         draft.rename(folder)
-    except (BadZipFile, EOFError, FileExistsError, NotADirectoryError, RuntimeError, ValueError) as error:
+    except (BadZipFile, FileExistsError, NotADirectoryError, RuntimeError, ValueError, struct.error) as error:
         raise EvidenceError(f"the artifact {folder.name} is not a folder's archive: {error}") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _extract(packed: ZipFile, size: int, folder: Path) -> None:
-    listed, made = packed.infolist(), {""}
+def _extract(packed: IO[bytes], folder: Path) -> None:
+    listed, made = ZipFile(packed).infolist(), {""}
+    size = packed.seek(0, os.SEEK_END)
     if len(listed) > MAX_FOLDER_MEMBERS or sum(info.file_size for info in listed) > size:
         raise ValueError("it lists more than it can hold")
     folder.mkdir(parents=True)
     for info in listed:
-        if info.compress_type != ZIP_STORED or not stays_inside(info.filename):
+        if info.compress_type != ZIP_STORED or not stays_inside(info.filename) or not 0 <= info.header_offset < size:
             raise ValueError(f"it has the member {info.filename[:200]!r}")
         if (parent := info.filename.rpartition("/")[0]) not in made:
             (folder / parent).mkdir(parents=True, exist_ok=True)
             made.add(parent)
         if not info.is_dir():
             mode = 0o555 if info.external_attr >> 16 & stat.S_IXUSR else 0o444
-            with packed.open(info) as member, create(f"{folder}/{info.filename}", mode) as file:
-                shutil.copyfileobj(member, file, CHUNK_BYTES)
+            with create(f"{folder}/{info.filename}", mode) as file:
+                file.writelines(_contents(packed, info))
+
+
+def _contents(packed: IO[bytes], info: ZipInfo) -> Iterator[bytes]:
+    """A member's bytes. `zipfile`'s own reader would double the time, and the archive's hash has been checked."""
+    packed.seek(info.header_offset)
+    packed.seek(sum(_LOCAL_HEADER.unpack(packed.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
+    for at in range(0, info.file_size, CHUNK_BYTES):
+        if len(chunk := packed.read(wanted := min(CHUNK_BYTES, info.file_size - at))) < wanted:
+            raise ValueError(f"its member {info.filename[:200]!r} is cut short")
+        yield chunk

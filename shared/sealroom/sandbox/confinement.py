@@ -1,11 +1,14 @@
 """Holding a process to a grant, with all that the machine offers: namespaces, Landlock and seccomp."""
 
+import os
 import platform
 from collections.abc import Sequence
 from pathlib import Path
 
 from sealroom.sandbox import landlock, linux, mounts, namespaces, seccomp
 from sealroom.sandbox.grant import Grant
+
+_SHARED_MEMORY = Path(mounts.SHARED_MEMORY)
 
 
 def confine(grant: Grant, *, nests: bool = False) -> None:
@@ -35,23 +38,25 @@ class JobSandbox:
 
     def __init__(self, common: Grant, divided: Sequence[Path]) -> None:
         self._in_namespaces = linux.IS_LINUX and namespaces.are_entered()
-        self._own_memory = self._in_namespaces and mounts.SHARED_MEMORY not in common.write
-        folders = {path.resolve() for path in (*divided, *[mounts.SHARED_MEMORY] * self._own_memory) if path.exists()}
-        self._covered = [folder for folder in folders if folders.isdisjoint(folder.parents)]
-        self._kept = common.within(self._covered)
+        self._own_memory = self._in_namespaces and _SHARED_MEMORY not in common.write
+        folders = {path.resolve() for path in (*divided, *[_SHARED_MEMORY] * self._own_memory) if path.exists()}
+        covered = [folder for folder in folders if folders.isdisjoint(folder.parents)]
+        self._covered = list(map(str, covered))
+        self._kept = common.within(covered)
+        self._maps = namespaces.identity_maps() if self._in_namespaces else {}
         self._rules = landlock.rules(common)
+        # In namespaces /proc shows nothing from outside, and a job's own children need their entries.
+        processes = Path(mounts.PROC) if self._in_namespaces else Path(mounts.PROC, "self")
+        self._rules += landlock.rules(Grant(read=(processes,), write=(Path(), *[_SHARED_MEMORY] * self._own_memory)))
 
     def enter(self, own: Grant) -> None:
         """Confine this process to the common grant, its `own`, and its working folder, whose name may change."""
         if not linux.IS_LINUX:
             return
         if self._in_namespaces:
-            whole = {path.resolve() for path in (*own.read, *own.write)}  # A Slurm job's server has no more than these.
-            namespaces.narrow([folder for folder in self._covered if folder not in whole], self._kept | own)
+            whole = set(map(os.path.realpath, (*own.read, *own.write)))  # A Slurm job's server has no more than these.
+            namespaces.narrow([folder for folder in self._covered if folder not in whole], self._kept | own, self._maps)
             linux.drop_privileges()
-        # In namespaces /proc shows nothing from outside, and a job's own children need their entries.
-        processes = mounts.PROC if self._in_namespaces else mounts.PROC / "self"
-        own |= Grant(read=(processes,), write=(Path.cwd(), *[mounts.SHARED_MEMORY] * self._own_memory))
         landlock.restrict(self._rules + landlock.rules(own))
 
 

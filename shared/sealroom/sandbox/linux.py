@@ -21,7 +21,7 @@ Argument = int | bytes | ctypes.Array[ctypes.c_char]
 
 def call(function: str, *arguments: Argument) -> int:
     """Call the C library, and raise `OSError` if that fails."""
-    result: int = getattr(_LIBC, function)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+    result: int = getattr(_LIBC, function)(*[ctypes.c_long(a) if isinstance(a, int) else a for a in arguments])
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
     return result

@@ -1,6 +1,7 @@
 """Entering user, mount, PID and network namespaces, which needs no privilege where the machine allows them."""
 
 import contextlib
+import io
 import os
 import signal
 from collections.abc import Sequence
@@ -12,6 +13,10 @@ from sealroom.sandbox.grant import Grant
 
 _MOUNT, _USER, _PID, _NETWORK = 0x20000, 0x10000000, 0x20000000, 0x40000000
 _MAPS = ("uid_map", "gid_map")
+_SELF = Path(mounts.PROC, "self")
+
+Maps = dict[str, bytes]
+"""A user namespace's `uid_map` and `gid_map`."""
 
 
 @cache
@@ -23,7 +28,7 @@ def obstacle() -> str | None:
 
 
 def are_entered() -> bool:
-    return mounts.MARKER.exists()
+    return Path(mounts.MARKER).exists()
 
 
 def enter(grant: Grant, *, own_memory: bool = False) -> None:
@@ -32,11 +37,11 @@ def enter(grant: Grant, *, own_memory: bool = False) -> None:
     This may return in a child process. The caller's own then waits for that child, and ends as it does.
     """
     outermost, here = not are_entered(), Path.cwd()
-    layout = mounts.Layout(grant | Grant(listed=(mounts.ROOT, here)))
+    layout = mounts.Layout(grant | Grant(listed=(Path(mounts.ROOT), here)))
     if len(list(Path("/proc/self/task").iterdir())) > 1:  # The kernel refuses a process that has threads.
         _go_on_in_child()
     # A /proc whose settings are read-only cannot be mounted again, so sandboxes within share the outermost's.
-    _unshare(_MOUNT | (_PID if outermost else 0), every_user=not outermost or layout.has_other_owners())
+    _unshare(_MOUNT | (_PID if outermost else 0), identity_maps() if not outermost or layout.has_other_owners() else {})
     if outermost:
         _go_on_in_child()
     mounts.replace_root(layout, new_proc=outermost, own_memory=own_memory)
@@ -44,10 +49,10 @@ def enter(grant: Grant, *, own_memory: bool = False) -> None:
         os.chdir(here)
 
 
-def narrow(folders: Sequence[Path], kept: Grant) -> None:
+def narrow(folders: Sequence[str], kept: Grant, maps: Maps) -> None:
     """After `enter`, hide all that is in these resolved folders except the paths that are `kept`."""
     layout = mounts.Layout(kept)
-    _unshare(_MOUNT, every_user=True)
+    _unshare(_MOUNT, maps)
     mounts.cover(folders, layout)
 
 
@@ -66,36 +71,37 @@ def _try_each_level() -> None:
         enter(Grant())
         linux.drop_privileges(nests=True)
     os.chdir(mounts.SHARED_MEMORY)
-    narrow([mounts.SHARED_MEMORY], Grant())
+    narrow([mounts.SHARED_MEMORY], Grant(), identity_maps())
 
 
-def _unshare(kinds: int, *, every_user: bool) -> None:
-    """Enter a user namespace, under the same user ID, and these other kinds.
-
-    Root may ignore the modes only of files whose owner the namespace knows. `every_user` is for that, and costs a fork.
-    """
+def _unshare(kinds: int, maps: Maps) -> None:
+    """Enter a user namespace, under the same user ID, and these other kinds. Keeping other users costs a fork."""
     own = os.getuid(), os.getgid()
-    maps = _identity_maps() if every_user and not os.getuid() else {}
-    folder = mounts.PROC / (mounts.PROC / "self").readlink()
     if maps:
-        _unshare_with_helper(kinds, folder, maps)
+        _unshare_with_helper(kinds, Path(mounts.PROC, _SELF.readlink()), maps)
     else:
         linux.call("unshare", _USER | kinds)
-    if not (folder / "uid_map").read_bytes():
-        (folder / "setgroups").write_bytes(b"deny")
-        for name, number in zip(_MAPS, own, strict=True):
-            (folder / name).write_bytes(b"%d %d 1" % (number, number))
+    if not (maps and (_SELF / "uid_map").read_bytes()):
+        alone = {name: b"%d %d 1" % (number, number) for name, number in zip(_MAPS, own, strict=True)}
+        for name, text in {"setgroups": b"deny", **alone}.items():
+            with io.FileIO(f"{_SELF}/{name}", "w") as file:
+                file.write(text)
 
 
-def _identity_maps() -> dict[str, bytes]:
-    """Maps that keep every ID of this namespace as it is. Nothing, if it has only one user."""
-    rows = {name: [line.split() for line in (mounts.PROC / "self" / name).read_bytes().splitlines()] for name in _MAPS}
+def identity_maps() -> Maps:
+    """Maps that keep every ID of this namespace as it is. Nothing, if it has only one user, or for any user but root.
+
+    Root may ignore the modes only of files whose owner its namespace knows.
+    """
+    if os.getuid():
+        return {}
+    rows = {name: [line.split() for line in (_SELF / name).read_bytes().splitlines()] for name in _MAPS}
     if sum(int(count) for *_, count in rows["uid_map"]) == 1:
         return {}
     return {name: b"".join(b"%s %s %s\n" % (first, first, count) for first, _, count in rows[name]) for name in _MAPS}
 
 
-def _unshare_with_helper(kinds: int, folder: Path, maps: dict[str, bytes]) -> None:
+def _unshare_with_helper(kinds: int, folder: Path, maps: Maps) -> None:
     """Have a child write the maps, as only a process that stays outside may map more than itself."""
     waiting, done = os.pipe()
     if (helper := os.fork()) == 0:

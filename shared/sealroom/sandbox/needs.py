@@ -74,7 +74,7 @@ def worker_grant(study: str, role: Role, access: Access) -> Grant:
     for path in declared_paths(access):
         if path.is_char_device() or path.is_socket():
             grant |= Grant(use=(path,))
-        elif path == SHARED_MEMORY:
+        elif path == Path(SHARED_MEMORY):
             grant |= Grant(write=(path,))
         else:  # A downloaded model's folder often holds only links.
             grant |= Grant(read=(path, *(link for link in path.glob("*") if link.is_symlink() and link.is_file())))

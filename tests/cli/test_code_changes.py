@@ -50,6 +50,8 @@ def test_a_bar_that_is_lowered_after_reading_the_scores_is_shown(tmp_path):
     ran, verified = project.run().stdout, project.sealroom("verify", "run").stdout
     assert "Verdict: GO" in ran
     assert "amended after results" in verified
+    project.sealroom("paper", "run", "-o", tmp_path / "paper")
+    assert "GO (standing: rehearsal, amended after results)" in (tmp_path / "paper" / "preview.tex").read_text()
     for shown in (ran, verified, (project.folder / "report.html").read_text()):
         assert "-BAR = 0.9999" in shown
         assert "+BAR = 0.5" in shown

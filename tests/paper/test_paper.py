@@ -128,6 +128,7 @@ def test_a_run_and_its_bundle_give_the_same_files(finished):
     ]
     assert [row[0] for row in rows_in(files["table-scores.csv"])[1:]] == [fit["id"] for fit in summary["fits"]]
     assert any(name.endswith(".pdf") for name in files)
+    assert b"(standing: rehearsal)." in files["preview.tex"]
     assert summary["verdict"] in printed(finished.root / "from-run", "preview.tex")
 
     done = sealroom("paper", finished.folder, "-o", finished.root / "bare", expect=1)

@@ -92,7 +92,8 @@ def paper_of(evidence: Evidence) -> Paper:
                 paper.add_table(Tables(block, block))
     except Exception as fault:
         paper.fault = fault
-    verdict = f"Verdict: {decision.verdict} (standing: {evidence.standing}). {decision.explanation}"
+    amended = ", amended after results" if evidence.revision.after_results else ""
+    verdict = f"Verdict: {decision.verdict} (standing: {evidence.standing}{amended}). {decision.explanation}"
     paper.add_preview(evidence.common_protocol.title, verdict)
     return paper
 

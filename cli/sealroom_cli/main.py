@@ -93,5 +93,5 @@ def main(commands: typer.Typer = app) -> None:
         except ModuleNotFoundError as error:
             raise InputError(
                 f"this command needs the module {error.name}, which is not installed. "
-                "Running or replaying a study takes the whole of Sealroom: `pip install .` in its repository."
+                "The command takes the whole of Sealroom: `pip install .` in its repository."
             ) from error

@@ -10,7 +10,7 @@ from sealroom.ledger.state import Revision
 from sealroom.service.messages import BATCH_SECONDS, MAX_CELLS_PER_CALL
 from sealroom.study.plan import Fit
 
-SECONDS_TO_HOLD = 3 * BATCH_SECONDS
+SECONDS_TO_HOLD = 2 * BATCH_SECONDS
 """After this long a call keeps only the step that it is working on, so that a slow job holds up no other."""
 
 
@@ -37,7 +37,7 @@ class Assignments:
         return step not in self._held and step not in self.failures
 
     def start(self, step: Step, plan: PlanState, revision: Revision, *, alone: bool = False) -> Assignment:
-        """Assign a step, and as many more of its kind as took a second in this stage's last call."""
+        """Assign a step, and as many more of its kind as took `BATCH_SECONDS` in this stage's last call."""
 
         def can_share(other: Step) -> bool:
             cell = plan.cells.get(other)

@@ -14,8 +14,8 @@ from sealroom.ledger.events import CellId
 from sealroom.ledger.policy import BATCH_BYTES
 
 MAX_ARTIFACTS_PER_CALL = 500
-MAX_CELLS_PER_CALL = 64
-BATCH_SECONDS = 1.0
+MAX_CELLS_PER_CALL = 100
+BATCH_SECONDS = 2.0
 """A role that is given several cells starts on no more of them after this long. The conductor asks for those again."""
 
 Replicas = Annotated[tuple[Digest, ...], Field(max_length=16)]

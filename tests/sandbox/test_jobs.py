@@ -87,6 +87,19 @@ def test_without_namespaces_shared_memory_is_refused_with_the_reason(jobs):
 
 
 @pytest.mark.slow
+def test_a_job_can_write_though_its_command_began_in_a_closed_folder(jobs, tmp_path):
+    require_landlock()
+    (closed := tmp_path / "closed").mkdir()
+
+    def as_after_sudo():
+        closed.chmod(0)
+        without_namespaces()
+
+    python = [*unshare("--map-user=1000", "--map-group=1000"), sys.executable]
+    assert jobs("found = open('file', 'w').write('x')", python=python, cwd=closed, preexec_fn=as_after_sudo) == [1]
+
+
+@pytest.mark.slow
 def test_with_only_the_machines_shared_memory_a_loader_fails_and_does_not_hang(jobs):
     require_landlock()  # It has no socket, or else none with so long a name.
     pooled, error = jobs(POOL.format("fork"), LOADER, paths=["/dev/shm"], preexec_fn=without_namespaces)

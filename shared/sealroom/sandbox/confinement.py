@@ -47,7 +47,8 @@ class JobSandbox:
         self._rules = landlock.rules(common)
         # In namespaces /proc shows nothing from outside, and a job's own children need their entries.
         processes = Path(mounts.PROC) if self._in_namespaces else Path(mounts.PROC, "self")
-        self._rules += landlock.rules(Grant(read=(processes,), write=(Path(), *[_SHARED_MEMORY] * self._own_memory)))
+        self._rules += landlock.rules(Grant(read=(processes,), write=(_SHARED_MEMORY,) * self._own_memory))
+        self._rules.append((b".", int(landlock.Right.WRITE)))  # Each job's folder. This process's may be closed to it.
 
     def enter(self, own: Grant) -> None:
         """Confine this process to the common grant, its `own`, and its working folder, whose name may change."""

@@ -25,6 +25,7 @@ class View(Frozen):
 
 class Rules(Protocol, View):
     flops: float = 1e18
+    steps: int = 1e3  # Pydantic checks no default, so this is an int only once it has been read back.
 
 
 FIT = Fit(domain=Domain(phase="development", seed="0"), arm="a", options=VALUE, oracle=True)
@@ -74,6 +75,7 @@ def test_a_whole_float_stays_one_and_differs_from_the_integer(tmp_path):
     table = "value = {big = 1e18, count = 1, deep = [{x = 2.0}], x = 1.0, zero = -0.0}"
     project = Project(tmp_path).edit("protocol.toml", "seeds = [1, 2]\nrows = 40", table)
     (project.code / "slopes" / "__init__.py").write_text(STUDY)
+    project.run()
     project.run()
     assert repr(project.status()["results"]) == VALUE
     assert "the same, bit for bit" in project.sealroom("replay", "run").stdout

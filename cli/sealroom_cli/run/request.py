@@ -185,9 +185,8 @@ class RunRequest:
         # Not by hash, which changes when a later version of the study gains a field with a default.
         # The default of provenance.paths has changed, and a canonical run's code already fixes the paths.
         unfixed = {"provenance": {"paths"}}
-        wanted = self.protocol
-        if not evidence.keeps_floats:
-            wanted = wanted.model_validate_json(json_bytes(wanted))
+        stored = self._stored_protocol if evidence.keeps_floats else json_bytes(self.protocol)
+        wanted = self.protocol.model_validate_json(stored)  # A default may be of another type once it is read back.
         documents = (each.model_dump(mode="json", exclude=unfixed) for each in (evidence.protocol, wanted))
         return list(differing_keys(*documents))
 

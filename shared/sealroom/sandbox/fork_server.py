@@ -5,7 +5,6 @@ A request goes to the child's standard input, which the server never reads, so n
 
 import contextlib
 import gc
-import itertools
 import json
 import os
 import resource
@@ -144,7 +143,6 @@ def serve(control: socket.socket, *, patience: float = 0, scratch: Path | None =
     gc.enable()
     linux.adopt_orphans()
     server, children = os.getpid(), Children(strict=not patience)
-    numbers = itertools.count()
     while True:
         if not children.reap_until(control.fileno()):
             continue
@@ -152,7 +150,8 @@ def serve(control: socket.socket, *, patience: float = 0, scratch: Path | None =
         if not received:
             children.end(patience)
             os._exit(0)  # Tearing down torch takes longer than most jobs.
-        if folder := f"{scratch}/job-{next(numbers)}" if scratch else None:
+        # Under Landlock alone, a job that could guess another's folder would learn its files' sizes.
+        if folder := f"{scratch}/{os.urandom(5).hex()}" if scratch else None:
             os.mkdir(folder, 0o700)  # noqa: PTH102 (after each fork, every page that the server touches is copied)
         status, stdin, log, *descriptors = received
         if (pid := os.fork()) == 0:

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from sealroom.author import Check, Domain, Evidence, EvidenceError, Fit, Freeze, Phase, problems
+from sealroom.author import WEIGHTS_FILE, Check, Domain, Evidence, EvidenceError, Fit, Freeze, Phase, problems
 from sealroom_acw import layout
 from sealroom_acw.plan import AFFINE_CONTROL, is_strict, plan, scores_agree
 from sealroom_acw.protocol import AcwProtocol
@@ -101,7 +101,7 @@ class Findings:
             yield "a depth is missing or repeated"
         if [(snapshot.labels, snapshot.sha256) for snapshot in score.checkpoints] != bound:
             yield "a label checkpoint is missing, repeated or not the one in the ledger"
-        elif score.checkpoints[-1].sha256 != logged.weights:
+        elif score.checkpoints[-1].sha256 != logged.files[WEIGHTS_FILE]:
             yield "its last label checkpoint is not its finished model"
         if protocol.arm(fit.arm).role == "treatment" and not (score.legal_writes and score.legal_writes.total):
             yield "its writes were not checked"

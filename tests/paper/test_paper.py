@@ -25,6 +25,7 @@ TEXTS = [
     "=1+1",
 ]
 GREEK = "\N{GREEK SMALL LETTER BETA} \N{GREATER-THAN OR EQUAL TO} caf\N{LATIN SMALL LETTER E WITH ACUTE}"
+SCORES = "table-scores-on-development-data.csv"
 
 
 def rows_in(data):
@@ -126,14 +127,14 @@ def test_a_run_and_its_bundle_give_the_same_files(finished):
     assert [float(row[2]) for row in rows_in(files["table-criteria.csv"])[1:]] == [
         c["value"] for c in summary["criteria"]
     ]
-    assert [row[0] for row in rows_in(files["table-scores.csv"])[1:]] == [fit["id"] for fit in summary["fits"]]
+    assert [row[0] for row in rows_in(files[SCORES])[1:]] == [fit["id"] for fit in summary["fits"]]
     assert any(name.endswith(".pdf") for name in files)
     assert b"(standing: rehearsal)." in files["preview.tex"]
     assert summary["verdict"] in printed(finished.root / "from-run", "preview.tex")
 
     done = sealroom("paper", finished.folder, "-o", finished.root / "bare", expect=1)
     assert "figures are missing: no study named 'slopes'" in done.stderr
-    assert len(rows_in((finished.root / "bare" / "table-scores.csv").read_bytes())) == 1 + len(summary["fits"])
+    assert len(rows_in((finished.root / "bare" / SCORES).read_bytes())) == 1 + len(summary["fits"])
 
     assert "add --bundled-code" in done.stderr
     sealroom("paper", "bundle.zip", "-o", "bundled", "--bundled-code", "--unsandboxed", cwd=finished.root)

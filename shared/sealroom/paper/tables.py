@@ -1,6 +1,5 @@
 """The tables that every run has: its criteria and its scores."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -43,20 +42,25 @@ def criteria_table(criteria: Sequence[Criterion]) -> Tables:
 
 
 def score_tables(evidence: Evidence) -> Iterator[Tables]:
-    """The scores of the fits, and a table for each check that scores one fit at a time, as on a holdout."""
+    """A table for each phase's fits, and one for each check that scores one fit at a time, as on a holdout."""
     if not (plan := plan_if_known(evidence)):
         failed = evidence.revision.failed_jobs
-        rows = [
-            {"id": fit, "failure": failed[fit].cause} if fit in failed else {"id": fit, "score": score}
-            for fit, score in recorded_scores(evidence).items()
-        ]
-        yield from [_scores("Scores", rows)] if rows else []
+        for title, scores in recorded_scores(evidence).items():
+            rows = [
+                {"id": fit, "failure": failed[fit].cause} if fit in failed else {"id": fit, "score": score}
+                for fit, score in scores.items()
+            ]
+            yield _scores(title, rows)
         return
-    groups = defaultdict[str, list[Fit | Check]](list)
-    for cell in scored_cells(plan):
-        groups["Scores" if isinstance(cell, Fit) else f"Scores from {cell.name}"].append(cell)
-    for title, cells in groups.items():
-        yield _scores(title, evidence.scores(cells))
+    for title, cells in scored_cells(evidence, plan).items():
+        if any(isinstance(cell, Fit) or _gives_a_score(evidence, cell) for cell in cells):
+            yield _scores(title, evidence.scores(cells))
+
+
+def _gives_a_score(evidence: Evidence, check: Check) -> bool:
+    """False for a check that reports only words, such as whether a command ran."""
+    report = None if evidence.failure(check.fits[0]) else evidence.report(check)
+    return any(not isinstance(value, str | None) for _, value in _leaves(report))
 
 
 def _scores(title: str, reports: Sequence[Mapping[str, Any]]) -> Tables:

@@ -13,6 +13,7 @@ from sealroom.evaluation.evidence import Evidence
 from sealroom.evaluation.next_steps import PlanState, plan_of
 from sealroom.ledger.curves import Curves, Point
 from sealroom.report.blocks import PALETTE, Plot
+from sealroom.report.figures import scores_title
 from sealroom.report.layout import single_values
 from sealroom.report.plots import panel
 from sealroom.study.plan import Check, Fit
@@ -51,24 +52,24 @@ def curves(runs: Mapping[str, Sequence[Sequence[Point]]], title: str = "", *, x:
     return axes
 
 
-def scored_cells(plan: PlanState) -> list[Fit | Check]:
-    """The scored fits, and the checks that score one fit at a time, as on a holdout."""
-    cells = {cell.id: cell for cell in plan.cells.values() if isinstance(cell, Fit | Check)}
-    return [
-        cell
-        for cell in cells.values()
-        if (cell.scored if isinstance(cell, Fit) else sum(fit.replicas for fit in cell.fits) == 1)
-    ]
+def scored_cells(evidence: Evidence, plan: PlanState) -> dict[str, list[Fit | Check]]:
+    """The scored fits, and the checks that score one fit at a time, as on a holdout, by the title of their scores."""
+    titled = defaultdict[str, list[Fit | Check]](list)
+    for cell in {cell.id: cell for cell in plan.cells.values() if isinstance(cell, Fit | Check)}.values():
+        if isinstance(cell, Fit) and cell.scored:
+            titled[scores_title(evidence, cell.domain.phase)].append(cell)
+        elif isinstance(cell, Check) and sum(fit.replicas for fit in cell.fits) == 1:
+            titled[scores_title(evidence, cell.domain.phase if cell.domain else None, cell.name)].append(cell)
+    return titled
 
 
 def score_plots(evidence: Evidence) -> Iterator[Plot]:
     """A dot for each fit in each number of its score, by arm. Each phase has a plot, and so has a holdout."""
-    plots = defaultdict[str, list[tuple[Fit, dict[str, float]]]](list)
-    for cell in scored_cells(plan_of(evidence)):
-        title = f"Scores on {cell.domain.phase} data" if isinstance(cell, Fit) else f"Scores from {cell.name}"
-        fit = cell if isinstance(cell, Fit) else cell.fits[0]
-        plots[title].append((fit, {} if evidence.failure(fit) else single_values(evidence.report(cell))))
-    for title, scored in plots.items():
+    for title, cells in scored_cells(evidence, plan_of(evidence)).items():
+        scored: list[tuple[Fit, dict[str, float]]] = []
+        for cell in cells:
+            fit = cell if isinstance(cell, Fit) else cell.fits[0]
+            scored.append((fit, {} if evidence.failure(fit) else single_values(evidence.report(cell))))
         groups, remark = _grouped(scored, MAX_GROUPS)
         panels = [
             dots({group: [score.get(name) for score in scores] for group, scores in groups.items()}, y=str(name))

@@ -105,25 +105,35 @@ def blocks_of(evidence: Evidence) -> Iterator[object]:
             yield from function(own or "sealroom.report.defaults:figures")(evidence.protocol, evidence)
 
 
-def recorded_scores(evidence: Evidence) -> dict[str, Any]:
-    """Each fit's score by its ID, or None if it failed for good. This needs no installed study."""
+def recorded_scores(evidence: Evidence) -> dict[str, dict[str, Any]]:
+    """Under each phase's title, each fit's score by its ID, or None if it failed for good. This needs no study."""
     revision = evidence.revision
     scores = {fit: evidence.document(scored.report) for fit, scored in revision.scores.items()}
     scores |= {fit: score for fit, score in evidence.owner_reports.items() if fit in revision.fits}
     scores |= {fit: None for fit in revision.failed_jobs if revision.final_failure(fit)}
-    return dict(sorted(scores.items()))
+    titled: dict[str, dict[str, Any]] = {}
+    for fit, score in sorted(scores.items()):
+        titled.setdefault(scores_title(evidence, fit.partition("/")[0]), {})[fit] = score
+    return titled
+
+
+def scores_title(evidence: Evidence, phase: str | None, check: str | None = None) -> str:
+    """A title that says which data the scores are on. A check that is given no dataset has no phase."""
+    description = evidence.source.description if evidence.source else None
+    data = description.scored_on.get(phase, phase) if description and phase else phase
+    return "Scores" + f" on {data} data" * bool(data) + f" from {check}" * (check not in (None, data))
 
 
 def _scores(evidence: Evidence) -> Iterator[Table]:
     """The single values in the fits' scores, if they have any."""
-    scores = recorded_scores(evidence)
-    rows = {fit: single_values(score) for fit, score in islice(scores.items(), MAX_SCORE_ROWS)}
-    if columns := list(islice({name: None for row in rows.values() for name in row}, MAX_SCORE_COLUMNS)):
-        more = f" These are the first {len(rows)} of {len(scores):,}." if len(rows) < len(scores) else ""
-        yield Table(
-            title="Each fit's score",
-            caption=f"A fit is named by its phase, its dataset's seed and its arm.{more}",
-            columns=["Fit", *columns],
-            rows=[[fit, *map(row.get, columns)] for fit, row in rows.items()],
-            criteria=["*"],
-        )
+    for title, scores in recorded_scores(evidence).items():
+        rows = {fit: single_values(score) for fit, score in islice(scores.items(), MAX_SCORE_ROWS)}
+        if columns := list(islice({name: None for row in rows.values() for name in row}, MAX_SCORE_COLUMNS)):
+            more = f" These are the first {len(rows)} of {len(scores):,}." if len(rows) < len(scores) else ""
+            yield Table(
+                title=title,
+                caption=f"A fit is named by its phase, its dataset's seed and its arm.{more}",
+                columns=["Fit", *columns],
+                rows=[[fit, *map(row.get, columns)] for fit, row in rows.items()],
+                criteria=["*"],
+            )

@@ -14,6 +14,7 @@ from sealroom._base.errors import InputError
 from sealroom._base.portable_mode import Mode
 from sealroom.study.outputs import ReplayClass
 from sealroom.study.pins import check_imports_against_pins
+from sealroom.study.plan import Phase
 from sealroom.study.protocol import Protocol
 
 ENTRY_POINT_GROUP = "sealroom.studies"
@@ -55,6 +56,8 @@ class Study:
     """What each arm is, by its name."""
     terms: Mapping[str, str] = field(default_factory=dict)
     """The meaning of the study's own words. The report defines each where it first uses it."""
+    scored_on: Mapping[Phase, str] = field(default_factory=dict)
+    """What to call the data on which a phase is scored, such as "validation". By default, the phase's name."""
 
     protocol: type[Protocol]
     protocols: Mapping[str, Path]

@@ -1,5 +1,6 @@
 """What a study says of itself for readers. A run records it, so that its report needs no installed study."""
 
+import operator
 from typing import Self
 
 from pydantic import Field
@@ -17,6 +18,7 @@ class Description(Frozen):
     """Pairs, because a stored object's keys are sorted and the author's order matters."""
     terms: dict[str, str] = Field(default_factory=dict)
     pass_rules: tuple[str, ...] = ()
+    scored_on: dict[str, str] = Field(default_factory=dict, exclude_if=operator.not_)
 
     @classmethod
     def of(cls, study: Study, protocol: Protocol) -> Self:
@@ -27,6 +29,7 @@ class Description(Frozen):
                 design=study.design,
                 arms=tuple(study.arms.items()),
                 terms=dict(study.terms),
+                scored_on={str(phase): name for phase, name in study.scored_on.items()},
                 pass_rules=(rules,) if isinstance(rules, str) else tuple(rules),
             )
         except Exception as error:

@@ -101,7 +101,7 @@ def _result(protocol: CompareProtocol, claim: Claim, scores: Scores, contrast: s
 def _criteria(name: str, claim: Claim, result: dict[str, Any]) -> Iterator[Criterion]:
     ends: Any = result["interval"] or (None, None)
     low, high = ends
-    lead = f"the lead of {claim.better} over {claim.than} in {claim.metric}"
+    lead = f"the lead of {claim.better} over {claim.than} in {claim.metric} on the test data"
     bound = claim.margin if claim.hypothesis == "superiority" else -claim.margin
     yield Criterion.of(f"{name}_lower_end", low, ">", bound, f"The lower end of the interval for {lead}")
     if claim.hypothesis == "equivalence":

@@ -18,10 +18,10 @@ def figures(protocol: CompareProtocol, evidence: Evidence) -> Iterator[Block]:
     claims = list(zip(protocol.claims, results["claims"], strict=True))
     p = "p, after Holm" if len(claims) > 1 else "p"
     yield Table(
-        title="The claims",
+        title="The claims on the test data",
         caption=f"{wording.COVERAGE} The last column is how many seeds would decide the claim four times in five, "
         "if the observed lead and spread are the true ones.",
-        columns=["Claim", "Outcome", "Lead", "From", "To", "Level", p, "Method", "Seeds needed"],
+        columns=["Claim", "Outcome", "Test lead", "From", "To", "Level", p, "Method", "Seeds needed"],
         rows=[_claim_row(claim, result) for claim, result in claims],
     )
     for number, (claim, result) in enumerate(claims, 1):
@@ -49,7 +49,8 @@ def _plot(protocol: CompareProtocol, number: int, claim: Claim, result: dict[str
         for dataset in protocol.datasets
     ]
     if result["interval"]:
-        panels.append(axes := panel("The lead, and its interval", x=f"Lead of {claim.better} over {claim.than}"))
+        lead = f"Lead of {claim.better} over {claim.than} on the test data"
+        panels.append(axes := panel("The lead, and its interval", x=lead))
         axes.plot(result["interval"], [0, 0], linewidth=3, label="interval")
         axes.plot([result["difference"]], [0], "o", markersize=7, label="lead")
         for sign in {"superiority": [1], "non_inferiority": [-1], "equivalence": [1, -1]}[claim.hypothesis]:
@@ -73,7 +74,7 @@ def _arms(protocol: CompareProtocol, claims: list[dict[str, Any]], chosen: dict[
         rows.append([dataset, arm, _listed(chosen[dataset][arm]), metric, *spread, len(known), values.count(None)])
     return _table(
         protocol,
-        ["Arm", "Settings", "Metric", "Mean", "SD", "Seeds", "Failed"],
+        ["Arm", "Settings", "Test metric", "Mean", "SD", "Seeds", "Failed"],
         rows,
         title="Test scores by arm",
         caption="The mean and the sample standard deviation over the seeds that did not fail.",
@@ -93,9 +94,9 @@ def _search(protocol: CompareProtocol, trials: list[dict[str, Any]], chosen: dic
     ]
     return _table(
         protocol,
-        ["Arm", "Settings", protocol.search_metric[0], "Chosen"],
+        ["Arm", "Settings", f"Validation {protocol.search_metric[0]}", "Chosen"],
         rows,
-        title="The search",
+        title="The search on the validation data",
         criteria=["equal_search"],
         caption="Each combination of settings was trained on seeds of its own, and scored on the validation data.",
     )

@@ -54,12 +54,13 @@ def _evaluate(
     values = {**options["settings"], "seed": fit.cell.seed, "arm": fit.cell.arm, "dataset": options["dataset"]}
     words, places = protocol.commands.words("evaluate"), {**job.pretrained_models, "model": fit.output_folder}
     if failure := run(words, files.load(EVALUATE_CODE), files, names, places, values | {"metrics": _METRICS}):
-        return {"metrics": {}, "failure": failure}
+        return {"scored_on": split, "metrics": {}, "failure": failure}
     metrics = dict(_numbers(_written(PROJECT / _METRICS)))
     if missing := [name for name in needed if name not in metrics]:
         wrote = ", ".join(metrics)[:400] or "none"
         raise InputError(f"the evaluation command wrote no number for {missing[0]!r}. It wrote: {wrote}")
-    return {"metrics": {name: metrics[name] for name in list(dict.fromkeys([*needed, *metrics]))[:MAX_METRICS]}}
+    published = list(dict.fromkeys([*needed, *metrics]))[:MAX_METRICS]
+    return {"scored_on": split, "metrics": {name: metrics[name] for name in published}}
 
 
 def _written(path: Path) -> dict[str, Any]:

@@ -15,6 +15,7 @@ COMPARE = Study(
         "REFUTED": "some claim's interval lies wholly outside where the claim says.",
         "INCONCLUSIVE": "no claim is refuted, but these seeds do not settle them all.",
     },
+    scored_on={"development": "validation", "confirmation": "test"},
     protocol=CompareProtocol,
     protocols={},
     project="sealroom_compare.project:project",

@@ -62,7 +62,7 @@ def _outcome(claim: Claim, result: dict[str, Any]) -> str:
     start = f"The claim that {stated(claim)} is {result['outcome'].lower()}"
     if result["difference"] is None:
         return f"{start}, because {result['failed_seeds']} of its fits failed or diverged."
-    lead = f"{start}: the lead of {claim.better} is {result['difference']:.4g}"
+    lead = f"{start}: on the test data, the lead of {claim.better} is {result['difference']:.4g}"
     if result["interval"] is None:
         return f"{lead}, and there are too few seeds for an interval."
     low, high = result["interval"]

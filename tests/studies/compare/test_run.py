@@ -66,8 +66,24 @@ def test_the_papers_tables_have_each_arms_mean_and_spread(compared):
     assert {row["Arm"]: (float(row["Mean"]), float(row["SD"])) for row in rows} == {
         arm: pytest.approx((statistics.mean(scores), statistics.stdev(scores))) for arm, scores in per_seed.items()
     }
-    scores = (compared.root / "paper" / "table-scores-from-test.tex").read_text()
+    scores = (compared.root / "paper" / "table-scores-on-test-data.tex").read_text()
     assert ("metrics.accuracy" in scores, "repeatable" in scores) == (True, False)
+
+
+@slow
+@pytest.mark.parametrize("searches", [True, False])
+def test_every_table_of_scores_names_its_data(comparison, searches):
+    said = (comparison if searches else without_search(comparison)).run().stdout
+    assert "on the test data, the lead of network" in said
+    comparison.sealroom("paper", comparison.folder, "-o", "paper")
+    tables = {file.stem.removeprefix("table-"): file for file in (comparison.root / "paper").glob("table-*.csv")}
+    of_test = {"criteria", "scores-on-test-data", "test-scores-by-arm", "the-claims-on-the-test-data"}
+    of_search = {"scores-on-validation-data", "the-search-on-the-validation-data"}
+    assert tables.keys() == (of_test | of_search if searches else of_test)
+    assert "in accuracy on the test data" in tables["criteria"].read_text()
+    for split in ("test", "validation") if searches else ("test",):
+        rows = csv.DictReader(tables[f"scores-on-{split}-data"].read_text().splitlines())
+        assert {row["scored_on"] for row in rows} == {split}
 
 
 @slow

@@ -1,5 +1,6 @@
 """`sealroom debug`: one cell of a plan, after the jobs that it needs, with no services and no ledger."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sealroom._base.encoding import by_digest, json_bytes, sha256
-from sealroom._base.errors import EvidenceError, InputError
+from sealroom._base.errors import EvidenceError, InputError, JobError
 from sealroom._base.text import printable
 from sealroom.audit.replay_workers import ReplayWorkers, open_replay_workers
 from sealroom.audit.rerun import OracleSession
@@ -64,6 +65,7 @@ class _Session:
         self, request: RunRequest, run: Evidence | None, stored: StoredEvidence, workers: ReplayWorkers
     ) -> None:
         self._workers = workers
+        self._runs_scripts = bool(request.scripts)
         self._documents: dict[str, bytes] = {}
         self._generated: set[Domain] = set()
         earlier = run.revision if run else Revision(0, request.event)
@@ -88,8 +90,16 @@ class _Session:
                 self._check(cell)
             case Fit():
                 self._fit(cell, cell.replica_ids[0])
-                if cell.scored:
-                    self._run("generator", task_builders.score_task(self._evidence, cell, cell.replica_ids[0]), cell.id)
+                self._evaluate(cell)
+
+    def _evaluate(self, fit: Fit) -> None:
+        """Score a fit. One that the plan does not score gets the checks that examine it alone."""
+        if fit.scored:
+            self._run("generator", task_builders.score_task(self._evidence, fit, fit.replica_ids[0]), fit.id)
+            return
+        for cell in self._cells.values():
+            if isinstance(cell, Check) and cell.fits == (fit,):
+                self._check(cell)
 
     def _planned(self) -> Iterator[Domain | Fit | Check]:
         """The cells before the freeze, as far as the plan unfolds on the results at hand."""
@@ -111,6 +121,8 @@ class _Session:
         output = self._workers.run(role, task, name, ask=ask if oracle else None)
         if (document := output.document) != b"null":
             console.print(f"{job_name(task)} {name}: {printable(document.decode())}", soft_wrap=True)
+        if self._runs_scripts and isinstance(report := json.loads(document), dict) and report.get("failure"):
+            raise JobError(f"{job_name(task)} {name} failed: {report['failure']}")  # A run records this, and goes on.
         self._workers.keep(output.blobs)
         return output
 

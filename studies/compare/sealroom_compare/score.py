@@ -64,9 +64,16 @@ def _evaluate(
 
 
 def _written(path: Path) -> dict[str, Any]:
-    if not path.is_file() or path.stat().st_size > MAX_METRICS_BYTES:
+    if path.is_dir():
+        raise InputError("the evaluation command made a folder at {metrics}, which is the path for one JSON file")
+    if not path.is_file():
         raise InputError(
-            f"the evaluation command must write a file of at most {MAX_METRICS_BYTES:,} bytes at {{metrics}}"
+            "the evaluation command wrote no file at {metrics}. What it prints is not read, so have it save its "
+            'numbers at that path as JSON, such as {"accuracy": 0.9}'
+        )
+    if (size := path.stat().st_size) > MAX_METRICS_BYTES:
+        raise InputError(
+            f"the evaluation command wrote {size:,} bytes to {{metrics}}; the limit is {MAX_METRICS_BYTES:,}"
         )
     try:
         written = json.loads(text_of("{metrics}", path.read_bytes()))

@@ -272,3 +272,19 @@ def test_debug_runs_a_script_whose_variables_come_before_its_imports(comparison)
     first = 'import os, sys\nos.environ["NPY_SETTING"] = "1"\nassert "numpy" not in sys.modules\nimport argparse'
     said = comparison.edit("train.py", "import argparse", first).sealroom("debug", "study.toml")
     assert '"accuracy"' in said.stdout
+
+
+@slow
+@pytest.mark.parametrize(
+    ("fault", "status", "message"),
+    [
+        ("print(json.dumps(", 2, "wrote no file at {metrics}"),
+        ("metrics.mkdir(); print(json.dumps(", 2, "made a folder at {metrics}"),
+        ("metrics.open('w').truncate(1 << 27); print(json.dumps(", 2, "134,217,728 bytes to {metrics}; the limit is"),
+        ("int(json.dumps(", 1, "failed: the command raised ValueError"),
+        ("metrics.write_text(json.dumps(", 0, "Running check development/0/dry_run.network.seed-0"),
+    ],
+)
+def test_debug_tries_the_evaluation_even_without_a_search(comparison, fault, status, message):
+    without_search(comparison).edit("evaluate.py", "metrics.write_text(json.dumps(", fault)
+    assert message in comparison.sealroom("debug", "study.toml", expect=status).stderr

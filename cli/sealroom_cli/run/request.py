@@ -19,6 +19,7 @@ from sealroom.study.protocol import Protocol, Standing
 from sealroom.study.protocol_file import apply_settings, protocol_bytes, read_document, validate
 from sealroom.study.snapshot import MAX_SOURCE_BYTES, take_snapshot
 from sealroom.study.source import Source
+from sealroom_cli.run.comments import keeping_recorded_text
 from sealroom_cli.run.folder import RunFolder
 from sealroom_cli.run.inputs import Inputs, files_of, read_inputs
 
@@ -96,8 +97,10 @@ class RunRequest:
         accesses = map(self.protocol.access, ("generator", "oracle", "trainer"))
         declared = (pair for access in accesses for pair in zip(access.paths, declared_paths(access), strict=True))
         paths = {text: path for text, path in declared if _holds_data(path)}
-        source = take_snapshot(self.protocol, paths, self.scripts, evidence.source if evidence else None)
-        return replace(self, study_source=source)
+        earlier, scripts = evidence.source if evidence else None, self.scripts
+        if evidence and earlier and evidence.standing != "canonical":  # That runs its commit's very bytes.
+            scripts = keeping_recorded_text(scripts, earlier.scripts)
+        return replace(self, scripts=scripts, study_source=take_snapshot(self.protocol, paths, scripts, earlier))
 
     @property
     def name(self) -> str:

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sealroom.author import InputError
+from sealroom_cli.run.comments import keeping_recorded_text
 from sealroom_cli.run.request import RunRequest
 from sealroom_compare.commands import filled
 from sealroom_compare.overlap import refuse_overlap
@@ -74,6 +75,21 @@ def test_each_command_gets_only_the_code_that_it_needs_and_nothing_that_lies_bes
     assert request.scripts["fit"].keys() == {"train.py", "nets/__init__.py", "nets/big.py", "small.yaml"}
     assert request.scripts["score"].keys() == {"evaluate.py", "train.py", "nets/__init__.py", "nets/big.py"}
     assert request.inputs.keys() == {"data/table/data.csv", "files/vocabulary.txt"}
+
+
+@pytest.mark.parametrize(
+    ("path", "edited", "is_kept"),
+    [
+        ("a.py", "x = ( 1 )  # One.\n\n", True),
+        ("a.py", "x = 1.0\n", False),
+        ("a.py", '"""Usage: a.py"""\nx = 1\n', False),
+        ("a.py", "#!/usr/bin/python -O\nx = 1\n", False),
+        ("a.sh", "x = 1  # One.\n", False),
+    ],
+)
+def test_only_a_python_scripts_comments_and_layout_change_nothing(path, edited, is_kept):
+    recorded, now = {"fit": {path: "x = 1\n"}}, {"fit": {path: edited}}
+    assert keeping_recorded_text(now, recorded) == (recorded if is_kept else now)
 
 
 def test_a_setting_stays_one_word():

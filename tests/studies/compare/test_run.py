@@ -113,13 +113,24 @@ def test_a_reviewer_verifies_without_code_or_data_and_replays_with_what_they_are
 @slow
 def test_mending_the_evaluation_is_on_record_and_retrains_nothing(compared):
     compared.edit("evaluate.py", '{"accuracy": np.mean(', '{"accuracy": 1 - np.mean(')
-    assert "holds results of checks.test, score" in compared.run(expect=2).stderr
+    compared.edit("train.py", "\ntable = ", "\n# A comment retrains nothing either.\ntable = ")
+    assert "holds results of checks.test, score," in compared.run(expect=2).stderr
     compared.edit("evaluate.py", "1 - np.mean(", "0.5 * np.mean(")
     assert "+metrics.write_text" in compared.sealroom("amend", compared.folder, "--reason", "Halve it").stdout
     compared.run()
     assert len(events(compared.folder, "fit_start")) == 10
     assert max(compared.status()["results"]["claims"][0]["per_seed"]["network"]) <= 0.5
     compared.sealroom("verify", compared.folder)
+
+
+@slow
+def test_a_run_goes_on_with_the_recorded_text_of_a_script_that_gained_a_comment(comparison):
+    without_search(comparison).edit("train.py", "\ntable = ", "\nprint(Path(__file__).read_text())  # old\ntable = ")
+    comparison.sealroom("register", "study.toml")
+    comparison.edit("train.py", "# old", "# new")
+    for _ in ("unfinished", "finished"):
+        assert "train.py has changed only in its comments" in comparison.run().stderr
+    assert (printed(comparison.folder).count("# old"), comparison.status()["amendments"]) == (6, [])
 
 
 @slow

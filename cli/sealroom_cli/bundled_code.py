@@ -38,6 +38,7 @@ from sealroom.study.pretrained import model_path
 from sealroom.study.snapshot import BUNDLED_VARIABLE
 from sealroom.study.source import Source
 from sealroom_cli.canonical.repository import Repository
+from sealroom_cli.run.inputs import supply
 
 
 class _Confinement(Frozen):
@@ -70,10 +71,14 @@ def run_with_bundled_code(
 ) -> NoReturn:
     """Exit with the child's status."""
     checked, readable = checked_without_study(evidence, trust, clone)
+    if inputs:  # The code may read the inputs, but not the rest of a folder in which they were found.
+        with open_evidence(evidence) as stored:
+            supply(stored, inputs)
+            inputs = list(stored.supplied.values())
     status = run_confined(
         checked,
         "sealroom_cli",
-        [word for word in sys.argv[1:] if word not in ("--bundled-code", "--unsandboxed")],
+        _arguments_with(inputs),
         readable=[*readable, *evidence.glob("inputs")],  # A run folder's own, if that is what this is.
         inputs=inputs,
         allowed=allowed,
@@ -81,6 +86,17 @@ def run_with_bundled_code(
         without_sandbox=None if unsandboxed else NO_SANDBOX,
     )
     sys.exit(status if status in (0, 1, 2) else UndecidedError.exit_status)
+
+
+def _arguments_with(inputs: Sequence[Path]) -> list[str]:
+    """This command's arguments for the child, with these inputs in place of its own."""
+    words, kept = iter(sys.argv[1:]), []
+    for word in words:
+        if word == "--input":
+            next(words)
+        elif word not in ("--bundled-code", "--unsandboxed") and not word.startswith("--input="):
+            kept.append(word)
+    return [kept[0], *(f"--input={path}" for path in inputs), *kept[1:]]
 
 
 def checked_without_study(

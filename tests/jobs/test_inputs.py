@@ -10,8 +10,9 @@ from harness import artifact, entries, events
 from jobs.support import PROTOCOL, sealroom
 
 from sealroom._base.errors import InputError
+from sealroom.audit.bundle import open_evidence
 from sealroom.study.formats import decode
-from sealroom_cli.run.inputs import check_room, files_of, read_inputs
+from sealroom_cli.run.inputs import check_room, files_of, read_inputs, supply
 
 SECRET = b"patient 17 has the label 1"
 PATHS = ("data/images", "data/big.bin", "one/scores.csv", "two/scores.csv")
@@ -115,8 +116,21 @@ def test_a_replay_takes_the_inputs_back_by_hash_or_names_what_it_lacks(place, tm
     shutil.copytree(place / "data" / "images", tmp_path / "renamed")
     sealroom("replay", "bundle.zip", "--input", tmp_path / "renamed", *GIVEN[2:], cwd=place)
     sealroom("replay", "run", cwd=place)
-    wrong = sealroom("replay", "bundle.zip", "--input", "one", cwd=place, expect=2).stderr
-    assert "unlike the run's inputs: big.bin" in wrong
+    sealroom("replay", "bundle.zip", "--input", ".", cwd=place)
+    for wrong in ("data/images/0", "data/images/0/0.txt"):
+        said = sealroom("replay", "bundle.zip", "--input", wrong, cwd=place, expect=2).stderr
+        assert "unlike the run's inputs: big.bin" in said
+
+
+@pytest.mark.slow
+def test_a_search_hashes_only_so_much_of_what_has_no_inputs_name(place, tmp_path, monkeypatch):
+    shutil.copy(place / "data" / "big.bin", tmp_path / "renamed")
+    shutil.copytree(place / "data" / "images", tmp_path / "inner" / "images")
+    for allowance, expected in ((0, {"images"}), (1 << 30, {"images", "renamed"})):
+        monkeypatch.setattr("sealroom_cli.run.inputs.MAX_SEARCHED_BYTES", allowance)
+        with open_evidence(place / "bundle.zip") as stored:
+            supply(stored, [tmp_path])
+            assert {path.name for path in stored.supplied.values()} == expected
 
 
 @pytest.mark.slow

@@ -32,7 +32,9 @@ def replay(
     unsandboxed: Unsandboxed = False,
     inputs: Annotated[
         list[Path] | None,
-        typer.Option("--input", metavar="PATH", help="An input that the evidence withholds."),
+        typer.Option(
+            "--input", metavar="PATH", help="An input that the evidence withholds, or a folder that holds some."
+        ),
     ] = None,
 ) -> None:
     """Verify evidence, then regenerate, retrain and rescore it here, and compare bits."""
@@ -76,6 +78,9 @@ def replay(
         with bars:
             findings = planned.run(workers or usable_cpus(), bars.show)
         remarks = _remarks(audit.revisions[-1], planned, findings)
+        registered = audit.revisions[-1].revision.registration.inputs
+        if lacking := [name for name, digest in registered.items() if not stored.has_input(digest)]:
+            remarks.insert(0, f"Give these inputs, or a folder that holds them, with --input: {', '.join(lacking)}")
 
     typer.echo()
     for finding in findings:

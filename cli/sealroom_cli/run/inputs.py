@@ -4,15 +4,16 @@ import atexit
 import os
 import shutil
 import tempfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePosixPath
 
 from sealroom._base.blobs import Digester, FileStore
 from sealroom._base.errors import EvidenceError, InputError
-from sealroom._base.folders import write_path
+from sealroom._base.folders import is_folder, members, write_path
 from sealroom._base.limits import MAX_NAME_LENGTH
 from sealroom._base.text import printable
 from sealroom.ledger.reader import LogReader
@@ -21,6 +22,10 @@ from sealroom.study.files import Files
 from sealroom.study.outputs import place_of
 
 MAX_INPUTS = 150
+MAX_SEARCHED_PATHS = 20_000
+MAX_SEARCHED_BYTES = 1 << 30
+"""How much a search of one folder hashes of what has no input's name."""
+_BYTES_TO_LIST_A_FILE = 4096  # Listing counts too, or large folders could be walked without end.
 
 
 @dataclass(frozen=True)
@@ -72,18 +77,58 @@ def kept_inputs(stored: EvidenceFolder, digests: Mapping[str, str]) -> dict[str,
 
 
 def supply(stored: StoredEvidence, paths: Sequence[Path]) -> None:
-    """Let a replay use these files and folders for the inputs that have their hashes. Their names do not matter."""
+    """Let a replay use these files and folders, or those within them, for the inputs that have their hashes."""
     if not paths:
         return
     registrations = (revision.registration for revision in stored.load(LogReader()).state.revisions)
     recorded = {digest: name for registration in registrations for name, digest in registration.inputs.items()}
+    names = printable(", ".join(dict.fromkeys(recorded.values()))) or "none"
     for path in paths:
         with _reading():
-            given = _measure(path)
-        if given.digest not in recorded:
-            names = printable(", ".join(dict.fromkeys(recorded.values()))) or "none"
-            raise InputError(f"{path} has the SHA-256 {given.digest}, unlike the run's inputs: {names}")
-        stored.supplied[given.digest] = given.path
+            if path.is_dir():
+                if not (found := _search(path, recorded)):
+                    raise InputError(f"{path} and what it holds are unlike the run's inputs: {names}")
+            elif (given := _measure(path)).digest in recorded:
+                found = {given.digest: given.path}
+            else:
+                raise InputError(f"{path} has the SHA-256 {given.digest}, unlike the run's inputs: {names}")
+        stored.supplied |= found
+
+
+def _search(folder: Path, recorded: Mapping[str, str]) -> dict[str, Path]:
+    """The inputs that a folder is or holds, by hash. No sizes are on record, so names say what to try first."""
+    likely = {PurePosixPath(name).name for name in recorded.values()}
+    candidates = [folder, *islice(_beneath(folder), MAX_SEARCHED_PATHS)]
+    found: dict[str, Path] = {}
+    allowance = MAX_SEARCHED_BYTES
+    for path in sorted(candidates, key=lambda path: path.name not in likely):
+        kinds = {is_folder(name) for digest, name in recorded.items() if digest not in found}
+        with suppress(InputError, OSError):  # What cannot be read as an input was none.
+            if path.is_dir() not in kinds:
+                continue
+            if path.name not in likely and (path != folder or found):
+                if allowance <= 0:
+                    break
+                sizes = [member.size for member in members(path)] if path.is_dir() else [path.stat().st_size]
+                allowance -= len(sizes) * _BYTES_TO_LIST_A_FILE
+                if sum(sizes) > allowance:
+                    continue
+                allowance -= sum(sizes)
+            if (digest := _measure(path).digest) in recorded:
+                found.setdefault(digest, path)
+    return found
+
+
+def _beneath(folder: Path) -> Iterator[Path]:
+    """The files and folders in a folder, the nearest first. Hidden folders and links are not entered."""
+    waiting = deque([folder])
+    while waiting:
+        with os.scandir(waiting.popleft()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False) and entry.name[0] != "." and os.access(entry, os.R_OK | os.X_OK):
+                    waiting.append(Path(entry))
+                if entry.is_file() or entry.is_dir():
+                    yield Path(entry)
 
 
 def files_of(inputs: Inputs) -> Files:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sealroom.author import InputError, Project, settings_of
 from sealroom_compare.commands import filled
-from sealroom_compare.protocol import EXTRA, PLACEHOLDER, CompareProtocol
+from sealroom_compare.protocol import PLACEHOLDER, CompareProtocol
 
 _SOURCE = (".py", ".sh", ".bash", ".r", ".jl", ".lua", ".js", ".rb", ".pl", ".m")
 _SETTINGS = (".yaml", ".yml", ".toml", ".json", ".cfg", ".ini", ".gin")
@@ -25,7 +25,7 @@ def project(protocol: CompareProtocol, folder: Path) -> Project:
         for key, place in places.items():
             if inner := next((other for other in places if other != key and _is_within(places[other], place)), None):
                 raise InputError(f"data.{inner} lies in data.{key}. Each split needs a file or folder of its own.")
-            inputs[f"{dataset}/{data.name_of(key)}"] = place
+            inputs[protocol.input_name(dataset, key)] = place
     splits = list(inputs.values())
     named = {command: set(_named_by(protocol, command, folder)) for command in ("train", "evaluate")}
     others = {_existing(folder, place, "files") for place in protocol.files}
@@ -43,7 +43,7 @@ def project(protocol: CompareProtocol, folder: Path) -> Project:
         if not path.is_relative_to(folder):
             raise InputError(f"files: {path} is not in the protocol's folder. Declare it under sandbox.trainer.paths.")
         if not any(path != other and path.is_relative_to(other) for other in others):
-            inputs[EXTRA + path.relative_to(folder).as_posix()] = path
+            inputs[path.relative_to(folder).as_posix()] = path
     return Project(inputs, {"fit": code["train"], **dict.fromkeys(("score", "checks.dry_run", "checks.test"), scoring)})
 
 

@@ -1,6 +1,7 @@
 """The one file that describes a comparison."""
 
 import math
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
@@ -16,10 +17,11 @@ MAX_SCORE = 1e100
 """A score as large as this has diverged. `sealroom.stats` takes none."""
 ONLY_DATASET = "data"
 EXTRA = "files/"
-"""The start of the names of the files, other than code and data, that the commands read."""
+"""The start of the names of the files, other than code and data, that a job gets for its command."""
 SPLITS = ("train", "validation", "test")
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 
+_LONGEST_NAME = 250
 _FILLED_IN = {
     "train": {"train", "validation", "out", "state", "seed", "arm", "dataset"},
     "evaluate": {"train", "data", "model", "metrics", "seed", "arm", "dataset"},
@@ -189,8 +191,6 @@ class CompareProtocol(Protocol):
             yield "confirmation: a comparison is tested on its own test data, and needs no beacon"
         if self.test_owner not in (None, owner := self._implied_owner()):
             yield "test_owner: a comparison takes its owner from data.test, and their metrics from the claims"
-        if (kept := EXTRA.removesuffix("/")) in self.datasets:
-            yield f"data.{kept}: a dataset cannot have this name, under which every command gets the other files"
         if owner and len(self.datasets) > 1:
             yield "data: a comparison whose test data stays with an owner has only one dataset"
         if owner and (numbers := len(self.arms) * len(self.final_seeds) * len(self.metrics)) > MAX_OWNER_NUMBERS:
@@ -244,6 +244,13 @@ class CompareProtocol(Protocol):
     @property
     def datasets(self) -> dict[str, Data]:
         return {ONLY_DATASET: self.data} if isinstance(self.data, Data) else dict(sorted(self.data.items()))
+
+    def input_name(self, dataset: str, key: str) -> str:
+        """The name on record of a split or a table: its path, if that is a short one within the protocol's folder."""
+        data = self.datasets[dataset]
+        path = posixpath.normpath(data.places[key])
+        is_outside = path.partition("/")[0] in ("", ".", "..") or path.startswith("~")
+        return f"(elsewhere)/{dataset}/{data.name_of(key)}" if is_outside or len(path) > _LONGEST_NAME else path
 
     @property
     def metrics(self) -> tuple[str, ...]:

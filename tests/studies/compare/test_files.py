@@ -10,10 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sealroom.author import InputError
+from sealroom.author import Domain, GenerateJob, InputError
 from sealroom_cli.run.comments import keeping_recorded_text
+from sealroom_cli.run.inputs import files_of
 from sealroom_cli.run.request import RunRequest
 from sealroom_compare.commands import filled
+from sealroom_compare.data import generate
 from sealroom_compare.overlap import refuse_overlap
 from sealroom_compare.protocol import Splitting
 from sealroom_compare.splitting import split_table
@@ -47,7 +49,6 @@ def read(comparison):
         ('metric = "accuracy"', 'metric = "accuracy_drop"', "is a lower accuracy_drop better?"),
         ("[[claims]]", '[search]\nmetric = "regret"\n[[claims]]', "no claim is on regret, so say whether a lower"),
         ("by = 0.05", f"by = 0.05\n{SECOND_CLAIM}lower_is_better = true", "lower_is_better differs from"),
-        ("[data] ", "[data.files] ", "a dataset cannot have this name"),
         ("validation = 0.2", "validation = 0", "there is no validation data"),
         ('table = "data.csv"', 'table = "dada.csv"', "dada.csv does not exist"),
         ("test = 0.2 }", 'test = 0.2, group = "patient" }', "must have one column 'patient'"),
@@ -74,7 +75,7 @@ def test_each_command_gets_only_the_code_that_it_needs_and_nothing_that_lies_bes
     )
     assert request.scripts["fit"].keys() == {"train.py", "nets/__init__.py", "nets/big.py", "small.yaml"}
     assert request.scripts["score"].keys() == {"evaluate.py", "train.py", "nets/__init__.py", "nets/big.py"}
-    assert request.inputs.keys() == {"data/table/data.csv", "files/vocabulary.txt"}
+    assert request.inputs.keys() == {"data.csv", "vocabulary.txt"}
 
 
 @pytest.mark.parametrize(
@@ -90,6 +91,21 @@ def test_each_command_gets_only_the_code_that_it_needs_and_nothing_that_lies_bes
 def test_only_a_python_scripts_comments_and_layout_change_nothing(path, edited, is_kept):
     recorded, now = {"fit": {path: "x = 1\n"}}, {"fit": {path: edited}}
     assert keeping_recorded_text(now, recorded) == (recorded if is_kept else now)
+
+
+def test_inputs_go_by_their_paths_and_only_those_that_are_no_data_reach_every_command(comparison):
+    root = comparison.in_three_files().root
+    (root / "data").rename(root / "files")
+    (root / "files" / "validation.csv").rename(root / "files" / "val.csv")
+    (root / "files" / "train.csv").rename(root.parent / "train.csv")
+    (root / "files" / "words.txt").write_text("one two")
+    comparison.edit("study.toml", "data/train", "../train").edit("study.toml", "data/validation", "./files/val")
+    comparison.edit("study.toml", "data/test", "files/test")
+    request = read(comparison.edit("study.toml", "seeds = 5", 'seeds = 5\nfiles = ["files/words.txt"]'))
+    assert request.inputs.keys() == {"(elsewhere)/data/train.csv", "files/val.csv", "files/test.csv", "files/words.txt"}
+    domain = Domain(phase="development", seed="0")
+    made = generate(GenerateJob(request.protocol, domain, None, files_of(request.inputs), request.scripts))
+    assert made.public.keys() == {"train.csv", "files/files/words.txt", "train-code.json"}
 
 
 def test_a_setting_stays_one_word():

@@ -111,6 +111,17 @@ def test_a_reviewer_verifies_without_code_or_data_and_replays_with_what_they_are
 
 
 @slow
+def test_a_replay_names_every_input_that_it_lacks_and_finds_them_in_a_folder(compared):
+    compared.sealroom("export", compared.folder, "-o", "bundle.zip")
+    replay = ["replay", "bundle.zip", "--bundled-code", "--unsandboxed"]
+    assert "--input: data/test.csv, data/train.csv, data/validation.csv" in compared.sealroom(*replay, expect=3).stdout
+    (compared.root / "data" / "inner").mkdir()
+    (compared.root / "data" / "test.csv").rename(compared.root / "data" / "inner" / "renamed")
+    (compared.root / "data" / "test.csv").write_text("Something else.")
+    assert "came out the same" in compared.sealroom(*replay, "--input", "data").stdout
+
+
+@slow
 def test_mending_the_evaluation_is_on_record_and_retrains_nothing(compared):
     compared.edit("evaluate.py", '{"accuracy": np.mean(', '{"accuracy": 1 - np.mean(')
     compared.edit("train.py", "\ntable = ", "\n# A comment retrains nothing either.\ntable = ")
@@ -293,7 +304,7 @@ def test_debug_runs_a_script_whose_variables_come_before_its_imports(comparison)
         ("metrics.mkdir(); print(json.dumps(", 2, "made a folder at {metrics}"),
         ("metrics.open('w').truncate(1 << 27); print(json.dumps(", 2, "134,217,728 bytes to {metrics}; the limit is"),
         ("int(json.dumps(", 1, "failed: the command raised ValueError"),
-        ("metrics.write_text(json.dumps(", 0, "Running check development/0/dry_run.network.seed-0"),
+        ("metrics.write_text(json.dumps(", 0, "Running check development/0/dry_run.linear.seed-0"),
     ],
 )
 def test_debug_tries_the_evaluation_even_without_a_search(comparison, fault, status, message):

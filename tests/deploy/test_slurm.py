@@ -240,6 +240,14 @@ def test_a_refused_submission_is_reported(slurm, run):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("limit", ["0", "many"])
+def test_a_bad_limit_on_jobs_is_refused_before_the_run_begins(slurm, run, limit):
+    run.where["env"]["SEALROOM_MAX_JOBS"] = limit
+    assert f"a whole number above 0, not '{limit}'" in slurm.run(*run.command, expect=2, **run.where)
+    assert not run.folder.exists()
+
+
+@pytest.mark.slow
 def test_a_fit_that_raises_in_its_job_is_quoted(slurm, run):
     (run.held / "raise-1").mkdir()
     said = slurm.run(*run.command, "--set", "seeds=[1]", expect=1, **run.where)

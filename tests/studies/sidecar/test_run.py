@@ -54,6 +54,10 @@ def test_the_report_leaves_the_transcripts_unjudged(folder):
     assert 'class="fault"' not in page
 
 
+def test_the_report_gives_no_diagnosis_that_was_made_on_another_model(folder):
+    assert "Why the answers are at chance" not in (folder / "report.html").read_text(encoding="utf-8")
+
+
 def test_a_person_can_talk_to_the_frozen_sidecar(folder, monkeypatch, capsys):
     saved = "source: Dials: red cat egg farm.\r\nask: The food is\r\n".encode("utf-16")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(saved)))

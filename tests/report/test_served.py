@@ -239,7 +239,8 @@ def test_a_run_is_served_without_its_study(page, toy_run):
         page.goto(link)
     assert page.inner_text(".verdict .word") == "GO"
     assert text(page, ".question") == "Recover a hidden slope"
-    assert rows(page, "#verdict #figure-1")[-1] == ["development/2/learner", "yes"]
+    assert "Scores on confirmation data" in text(page, "#verdict #figure-1")
+    assert rows(page, "#figure-2")[-1] == ["development/2/learner", "yes"]
     assert "not installed" in page.inner_text("#timeline")
 
 

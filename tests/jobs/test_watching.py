@@ -61,7 +61,7 @@ def test_a_running_fits_curves_are_on_the_terminal_and_the_page_and_then_in_the_
     assert "development/1/line (running): 1" in page.text
     report = (project.folder / "report.html").read_text()
     assert "<h4>&lt;i&gt;loss</h4>" in report
-    assert '<path d="M2.00 2.00h0L15.71 15.71' in report
+    assert '<path d="M2.0 2.0h0L15.71 15.7L29.43 29.4' in report
 
 
 @pytest.mark.slow

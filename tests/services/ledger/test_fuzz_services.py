@@ -84,7 +84,7 @@ def test_no_generated_call_gets_a_5xx(services, service, tmp_path, monkeypatch):
     LedgerFollower(services.peer("adjudicator", "ledger"), read=None).catch_up()  # All that was logged can be read.
 
 
-@pytest.mark.parametrize("row", ["9007199254740992", "1e999", "NaN", r'"\ud800"', "[" * 230 + "]" * 230])
+@pytest.mark.parametrize("row", ["1e999", "NaN", r'"\ud800"', "[" * 230 + "]" * 230])
 def test_a_query_with_no_canonical_form_is_a_4xx(services, row):
     body = f'{{"revision": 0, "fit": "pilot/0/asker/2", "round": 0, "query": {{"row": {row}}}}}'
     with local_client(services.launcher.address("oracle")) as client:

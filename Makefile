@@ -11,7 +11,8 @@ run: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	@# On a first run, the kernels compile on the core that mypy leaves idle.
+	$(BIN)/python -m sealroom.portable /dev/null & $(BIN)/mypy && wait
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --dist loadfile
 

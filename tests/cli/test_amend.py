@@ -53,6 +53,7 @@ def amendment(story, revision=1, **changes):
     return first.model_copy(update={"revision": revision, "event": event})
 
 
+@pytest.mark.slow
 def test_the_decision_shows_the_chain_and_marks_it_whatever_the_author_declares(amended, shared_run):
     declared, recorded = status(amended)["amendments"]
     assert (declared["reason"], declared["after_results"]) == ("Twenty rows", True)
@@ -72,6 +73,7 @@ def test_the_decision_shows_the_chain_and_marks_it_whatever_the_author_declares(
     assert "One seed is &lt;b&gt;enough" in (amended / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_earlier_results_stay_under_their_own_revision(amended, shared_run):
     before = entries(shared_run("toy"))
     assert entries(amended)[: len(before)] == before
@@ -80,6 +82,7 @@ def test_earlier_results_stay_under_their_own_revision(amended, shared_run):
     assert summary["standing"] == "rehearsal"
 
 
+@pytest.mark.slow
 def test_a_second_draw_is_in_plain_sight(amended):
     first, second = events(amended, "pulse")
     assert not set(first["commitments"]) & set(second["commitments"])
@@ -87,6 +90,7 @@ def test_a_second_draw_is_in_plain_sight(amended):
     assert "Attempts: 2 on record" in sealroom("verify", amended).stdout
 
 
+@pytest.mark.slow
 def test_the_old_protocol_no_longer_continues_the_run(amended):
     assert "differs in amendments, seeds" in sealroom("run", "toy", "--dir", amended, expect=2).stderr
 

@@ -35,7 +35,8 @@ def test_a_finished_run_is_shown_served_and_replayed_and_not_run_again(unpack):
     assert_holds(status("run"), recorded("status.json"))
 
 
-@pytest.mark.parametrize("name", [STOPPED[0], *(pytest.param(name, marks=slow) for name in STOPPED[1:])])
+@slow
+@pytest.mark.parametrize("name", STOPPED)
 def test_a_killed_run_resumes_as_it_did_under_the_release(unpack, name):
     unpack(name)
     before, expected = recorded("status.json"), recorded("resumed.json")

@@ -54,11 +54,11 @@ STUDIES = {
     "template": Row("my-study"),
     "compare": Row("study.toml", ("seeds=2", "arms.linear.steps=100"), kill_after="release"),
 }
-SLOW = {"acw", "acw-amended", "parity-commands", "loops", "sidecar", "template", "compare"}
+QUICK = "parity-recorded"
 
 
 @pytest.fixture(
-    scope="module", params=[pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in STUDIES]
+    scope="module", params=[pytest.param(name, marks=[pytest.mark.slow] * (name != QUICK)) for name in STUDIES]
 )
 def row(request, tmp_path_factory):
     row, installed = STUDIES[request.param], {}

@@ -176,6 +176,7 @@ def test_a_restart_reads_only_the_entries_after_its_snapshot(tmp_path, monkeypat
         assert restart() == size + 70 + 1
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_turned_away(rig):
     size = rig.open()
     with rig.appender() as appender:

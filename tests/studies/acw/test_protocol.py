@@ -92,6 +92,7 @@ def test_what_services_import_needs_neither_torch_nor_numba():
     assert not imported_by("sealroom_acw.study", *modules) & {"torch", "numba"}
 
 
+@pytest.mark.slow
 def test_the_trainer_loads_no_code_that_knows_the_truth():
     truth = {"algebra", "checks", "data", "oracle", "schedule", "score"}
     loaded = imported_by("sealroom_acw.study", "sealroom_acw.fit")

@@ -46,6 +46,7 @@ def test_replay_runs_no_command_whatever_the_record_claims(shared_run, tmp_path)
     assert f"Not retrained: fit {fit['id']}" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_bad_file_leaves_nothing_so_the_same_command_works_once_it_is_fixed(tmp_path):
     command = ["run", "parity", *OPTIONS, "--input", "curves.csv", "--dir", "run"]
     (tmp_path / "curves.csv").write_text(as_csv(ROWS[1:]))
@@ -78,6 +79,7 @@ def test_an_amendment_must_suit_the_curves_that_it_keeps(shared_run, round3, tmp
     assert "ajax, seed 5: missing" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_declared_program_runs_and_its_failure_is_shown(tmp_path):
     (program := tmp_path / "mine" / "train").parent.mkdir()
     program.write_text('#!/bin/sh\necho "seed $1 diverged" >&2\nexit 3\n')

@@ -32,6 +32,7 @@ def data(base, split):
     return Encoded(base, split)
 
 
+@pytest.mark.slow
 def test_the_fit_learns_its_histories_and_leaves_the_base_alone(model, base, split, data):
     before, training = base.fingerprint(), protocol_for(model, "training.updates=150").training
     torch.manual_seed(0)

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from filelock import FileLock
@@ -13,6 +14,13 @@ os.environ["PYTHONPATH"] = str(TOY_PATH)  # Installs the toy study for every pro
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _own_environment():
+    """Sealroom passes settings to its children in the environment. Those of one file's tests must not reach the next."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")

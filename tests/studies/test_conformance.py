@@ -47,7 +47,7 @@ STUDIES = {
     "acw": Row("acw-smoke", replays_quickly=False),
     "acw-amended": Row("acw-amended", _SHORT_AMENDED, replays_quickly=False, kill_after=None),
     "probe": Row("probe", _SHORT_PROBE, kill_after="release"),
-    "parity-commands": Row("parity", retrains=False),
+    "parity-commands": Row("parity", retrains=False, kill_after=None),
     "parity-recorded": Row("parity", inputs=("parity/round3.csv",), kill_after="protocol"),
     "loops": Row("loops", _SHORT_LOOPS),
     "sidecar": Row("sidecar", barred=True),

@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="module", autouse=True)
 def _own_environment():
-    """Sealroom passes settings to its children in the environment. Those of one file's tests must not reach the next."""
+    """Sealroom passes settings to its children in the environment. One test file's must not reach the next."""
     with patch.dict(os.environ):
         yield
 

@@ -29,7 +29,7 @@ from sealroom_cli.commands import (
     studies,
     verify,
 )
-from sealroom_cli.stopping import stop_on
+from sealroom_cli.stopping import stoppable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command(short_help="Put a protocol and its code on record, before any result.")(register.register)
@@ -83,11 +83,10 @@ def _fix_hash_seed() -> None:
 
 def main(commands: typer.Typer = app) -> None:
     _fix_hash_seed()
-    stop_on("SIGTERM", "SIGHUP")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing outside a worker does linear algebra.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As for stderr: a title must not be able to end a command.
-    with exit_on_error(verbose="--verbose" in sys.argv):
+    with stoppable(), exit_on_error(verbose="--verbose" in sys.argv):
         try:
             commands()
         except ModuleNotFoundError as error:

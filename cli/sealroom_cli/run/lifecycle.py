@@ -26,7 +26,7 @@ from sealroom_cli.run.orphans import ending_orphans
 from sealroom_cli.run.owner_exchange import write_request
 from sealroom_cli.run.report import has_whole_report, write_registration, write_report
 from sealroom_cli.run.request import RunRequest
-from sealroom_cli.stopping import stop_on
+from sealroom_cli.stopping import STOPPED_STATUS, stop_on
 from sealroom_cli.terminal import console, notices, show_summary
 
 Work = Callable[[Conductor], object]
@@ -129,7 +129,7 @@ def _conduct(
         if signal.SIGUSR1 in stop.args and len(totals) < 2:  # A batch job would requeue itself for ever.
             raise SealroomError("time ran out before any step had finished") from None
         notices.print("Stopped. Finished work is kept: run the same command to go on.")
-        sys.exit(130)
+        sys.exit(STOPPED_STATUS)
 
 
 def with_services(

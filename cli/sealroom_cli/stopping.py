@@ -22,7 +22,7 @@ class _Stop(KeyboardInterrupt):
 def stoppable() -> Iterator[None]:
     """Let Ctrl-C, SIGTERM or SIGHUP end the block, which is the whole of a command."""
     report = sys.unraisablehook
-    sys.unraisablehook = lambda dropped: None if _is_stop(dropped.exc_value) else report(dropped)
+    sys.unraisablehook = lambda dropped: None if _heard else report(dropped)  # A stop leaves objects half made.
     try:
         try:
             stop_on("SIGINT", "SIGTERM", "SIGHUP")

@@ -52,6 +52,7 @@ def command(tmp_path):
         pytest.param("SIGINT", "type('Dropped', (), {'__del__': send})()", id="a finalizer"),
         pytest.param("SIGTERM", "with contextlib.suppress(BaseException): send()", id="a bare except"),
         pytest.param("SIGHUP", "type('Owner', (), {'x': type('Field', (), {'__set_name__': send})()})", id="a wrapper"),
+        pytest.param("SIGINT", "type('Half', (), {'__init__': send, '__del__': lambda it: it.x})()", id="an init"),
         pytest.param("SIGTERM", "exec('send()')", id="generated code"),
     ],
 )
